@@ -1,0 +1,65 @@
+"""One view of pandas, Polars and Arrow frames and of dicts of columns."""
+
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any, NamedTuple
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+
+from bayesmarkov.data.columns import Column, as_column, gaps, listing
+
+
+class Frame(NamedTuple):
+    """Columns by name, converted only when asked for. `levels` are those of a pandas index."""
+
+    names: list[Hashable]
+    n_rows: int
+    fetch: Callable[[Any], Any]
+    levels: tuple[Hashable, ...] = ()
+
+    def column(self, name: Any, argument: str) -> Column:
+        """Return a column, which may alias the user's data."""
+        if not isinstance(name, Hashable) or name not in (*self.names, *self.levels):
+            given = repr(name) if isinstance(name, Hashable) else f"a {type(name).__name__}"
+            raise ValueError(
+                f"{argument}= must name a column of data, but is {given}. "
+                f"The columns are {listing(self.names, 40)}."
+            )
+        if self.names.count(name) > 1:
+            raise ValueError(f"data has several columns named {name!r}. Rename all but one.")
+        return as_column(self.fetch(name))
+
+    def blank(self, rows: np.ndarray) -> np.ndarray:
+        """Return those of `rows` that are empty in every column."""
+        for name in self.names:
+            rows = rows[gaps(self.column(name, "data")[rows], f"column {name!r}")]
+        return rows
+
+
+def as_frame(data: Any) -> Frame | None:
+    """Return a view of `data` if it is a frame, and None otherwise."""
+    if isinstance(data, pd.DataFrame):
+        return Frame(
+            list(data.columns),
+            len(data),
+            lambda name: data[name] if name in data else data.index.get_level_values(name),
+            tuple(name for name in data.index.names if name is not None),
+        )
+    if isinstance(data, np.ndarray) and data.dtype.names:
+        data = {name: data[name] for name in data.dtype.names}
+    if isinstance(data, Mapping):
+        columns = {name: as_column(values) for name, values in data.items()}
+        shapes = {column.shape for column in columns.values()}
+        if len(shapes) > 1 or any(len(shape) != 1 for shape in shapes):
+            raise ValueError(
+                f"data is a dict, which is read as columns of one length, but their shapes are "
+                f"{listing(sorted(shapes))}. If each is a sequence, pass list(data.values())."
+            )
+        return Frame(list(columns), shapes.pop()[0] if shapes else 0, columns.__getitem__)
+    frame = nw.from_native(data, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        frame = frame.collect()
+    if isinstance(frame, nw.DataFrame):
+        return Frame(list(frame.columns), len(frame), frame.get_column)
+    return None

@@ -1,0 +1,226 @@
+"""Labels of states and symbols: their cleaning, their order and their codes."""
+
+import os
+import unicodedata
+import warnings
+from collections.abc import Iterable, Sequence, Set
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayesmarkov.data.columns import Column, Place, clean, factorize, first, listing, plain, recode
+from bayesmarkov.data.numeric import as_number
+
+MAX_LABELS = 10_000
+"""The most states or symbols; one draw of a transition matrix then takes 800 MB."""
+
+_MISSING_CODES = (-9, -99, -999, -9999)
+_MISSING_WORDS = ("nan", "NaN", "NaT", "<NA>", "NA", "N/A", "n/a", "#N/A", "NULL", "null")
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+
+class Coded(NamedTuple):
+    """A column of labels as codes.
+
+    Attributes
+    ----------
+    codes : ndarray of int32, shape (T,)
+        Positions in `labels`; -1 at gaps.
+    labels : tuple
+        Plain Python values.
+    """
+
+    codes: np.ndarray
+    labels: tuple[Any, ...]
+
+
+def check_labels(labels: Any, argument: str) -> tuple[Any, ...]:
+    """Validate the states or symbols that a user declares.
+
+    Parameters
+    ----------
+    labels : sequence
+        Distinct hashable values, in order. A string stands for its characters.
+    argument : str
+        The name of the user's argument, for messages.
+
+    Returns
+    -------
+    tuple
+        The labels as plain Python values.
+
+    Examples
+    --------
+    >>> check_labels("ACGT", "symbols")
+    ('A', 'C', 'G', 'T')
+    """
+    if isinstance(labels, set | frozenset):
+        raise ValueError(f"{argument}= is a set, which has no order. Pass a list.")
+    if not isinstance(labels, Iterable) or getattr(labels, "ndim", 1) != 1:
+        raise ValueError(f"{argument}= must be a list of labels, not {labels!r}.")
+    result = tuple(map(plain, np.asarray(labels) if hasattr(labels, "dims") else labels))
+    if not result:
+        raise ValueError(f"{argument}= is empty. List at least one label.")
+    _check_size(len(result), f"{argument}=")
+    seen = set()
+    for label in result:
+        try:
+            hash(label)
+        except TypeError:
+            raise ValueError(
+                f"{argument}= holds {label!r}, which is not hashable. Use text, numbers or tuples."
+            ) from None
+        # One blank character is allowed, since it is a symbol of running text.
+        if clean(label) is None and not (isinstance(label, str) and len(label) == 1):
+            raise ValueError(
+                f"{argument}= holds {label!r}, which marks a gap and cannot be a label. Remove it."
+            )
+        if label in seen:
+            raise ValueError(f"{argument}= holds {label!r} twice. List each label once.")
+        seen.add(label)
+    return result
+
+
+def encode(
+    column: Column, declared: Any, argument: str, subject: str, where: Place, verbatim: bool = False
+) -> Coded:
+    """Code a column by the `declared` labels, or else by its own. `verbatim` skips cleaning."""
+    codes, distinct = factorize(column, subject)
+    _check_size(len(distinct), subject)
+    # Through text, a float32 0.1 stays 0.1.
+    raw = (distinct.astype(str).astype(float) if distinct.dtype == "f4" else distinct).tolist()
+    values = raw if verbatim else whole_numbers([clean(value) for value in raw])
+
+    def locate(i: int) -> str:
+        rows = codes == i
+        return where(first(rows)) if rows.any() else "an unused category"
+
+    if declared is not None:
+        labels = check_labels(declared, argument)
+        table = match(raw, values, labels)
+        for i, code in enumerate(table):
+            if code < 0 and values[i] is not None and (codes == i).any():
+                raise _undeclared(values[i], labels, argument, f"{subject} at {locate(i)}")
+        return Coded(recode(codes, table), labels)
+
+    found = list(dict.fromkeys(value for value in values if value is not None))
+    if not found:
+        raise ValueError(f"{subject} holds only gaps. Check the column, or give {argument}=.")
+    if not verbatim and (twins := _twins(found)):
+        a, b = (f"{twin!a} ({locate(values.index(twin))})" for twin in twins)
+        how = "case or Unicode form" if as_number(twins[0]) is None else "how a number is written"
+        raise ValueError(
+            f"{subject} holds both {a} and {b}, which differ only by {how}. Write them alike, "
+            f"or list both in {argument}= if they really differ."
+        )
+    labels = tuple(found if getattr(column, "ordered", False) else sort_labels(found))
+    position = {label: code for code, label in enumerate(labels)}
+    return Coded(recode(codes, [position.get(value, -1) for value in values]), labels)
+
+
+def match(raw: Sequence[Any], values: Sequence[Any], labels: Sequence[Any]) -> list[int]:
+    """Find each value in `labels` as written, else cleaned, else as a number; -1 if absent."""
+    exact = {label: code for code, label in enumerate(labels)}
+    loose: dict[Any, int] = {}
+    for code, label in enumerate(labels):
+        key = _number_or_self(clean(label))
+        loose[key] = -1 if key is None or key in loose else code
+    return [
+        exact.get(written, exact.get(value, loose.get(_number_or_self(value), -1)))
+        for written, value in zip(raw, values, strict=True)
+    ]
+
+
+def whole_numbers(values: list[Any]) -> list[Any]:
+    """Turn floats back into integers if all are whole, as after a gap in a column of integers."""
+    if all(value.is_integer() for value in values if isinstance(value, float)):
+        return [int(value) if isinstance(value, float) else value for value in values]
+    return values
+
+
+def sort_labels(labels: Sequence[Any]) -> list[Any]:
+    """Sort labels: by value if all are numbers, even as text; by type first if types are mixed."""
+    if all(as_number(label) is not None for label in labels):
+        return sorted(labels, key=lambda label: (as_number(label), str(label)))
+    try:
+        return sorted(labels)
+    except TypeError:
+        return sorted(labels, key=lambda x: (type(x).__name__, as_number(x) or 0, str(x)))
+
+
+def check_plausible(coded: Coded, argument: str, subject: str, where: Place) -> None:
+    """Refuse undeclared labels that look like measurements or ids; warn of missing-value codes."""
+    codes, labels = coded
+    numbers = [as_number(label) for label in labels]
+    # Short of these sizes, a small honest data set looks the same.
+    if len(labels) >= 10:
+        counts = np.bincount(codes + 1)[1:] if len(labels) > 50 or len(codes) < 1000 else None
+        used = len(labels) if counts is None else np.count_nonzero(counts)
+        unrepeated = counts is not None and used >= 0.9 * counts.sum()
+        fractions = [n for n in numbers if n is not None and n % 1]
+        what = None
+        if fractions and (used > 20 or (used >= 10 and unrepeated)):
+            what = f"continuous measurements, such as {fractions[0]}. Bin them, or use an emission"
+            what += " for numbers such as Normal"
+        elif used > 50 and unrepeated:
+            what = "ids, since hardly any occurs twice. Check that it is the right column"
+        if what:
+            raise ValueError(
+                f"{subject} has {used:,} distinct values that look like {what}; "
+                f"if they really are {argument}, list them in {argument}=."
+            )
+    suspects = _missing_codes({n for n in numbers if n is not None})
+    for code, (label, number) in enumerate(zip(labels, numbers, strict=True)):
+        if (number in suspects or label in _MISSING_WORDS) and (rows := codes == code).any():
+            warnings.warn(
+                f"{subject} holds {label!r} (first at {where(first(rows))}), which is being taken "
+                f"as a {'symbol' if argument == 'symbols' else 'state'}. If it marks a missing "
+                f"value, replace it by None or NaN; otherwise list the labels in {argument}=.",
+                UserWarning,
+                skip_file_prefixes=(_PACKAGE,),
+            )
+
+
+def _missing_codes(numbers: Set[float]) -> set[float]:
+    if max(numbers, default=-1) < 0:
+        return set()
+    # A code with a neighbour or a mirror image is part of a signed scale.
+    suspects: set[float] = {n for n in _MISSING_CODES if not {n + 1, -n} & numbers}
+    if {n for n in numbers - suspects if n < 0} == {-1} and max(numbers) != 1:
+        suspects.add(-1)
+    return suspects
+
+
+def _check_size(size: int, subject: str) -> None:
+    if size > MAX_LABELS:
+        raise ValueError(
+            f"{subject} has {size:,} distinct values, and the limit is {MAX_LABELS:,}. Merge rare "
+            "labels, bin continuous measurements, or check that these are not ids."
+        )
+
+
+def _number_or_self(value: Any) -> Any:
+    number = as_number(value)
+    return value if number is None else number
+
+
+def _fold(label: Any) -> Any:
+    key = _number_or_self(label)
+    return unicodedata.normalize("NFKC", key).casefold() if isinstance(key, str) else key
+
+
+def _twins(labels: Sequence[Any]) -> tuple[Any, Any] | None:
+    seen: dict[Any, Any] = {}
+    for label in labels:
+        if (other := seen.setdefault(_fold(label), label)) is not label:
+            return other, label
+    return None
+
+
+def _undeclared(value: Any, labels: Sequence[Any], argument: str, place: str) -> ValueError:
+    near = [label for label in labels if _fold(label) == _fold(value)]
+    hint = f" ({value!a} and {near[0]!a} are written differently.)" if near else ""
+    return ValueError(
+        f"{place} holds {value!r}, which is not in {argument}= ({listing(labels)}). "
+        f"Add it to {argument}=, or replace it by None to make it a gap.{hint}"
+    )
