@@ -31,7 +31,7 @@ def read_array(data: Any, vector: bool) -> tuple[Column, np.ndarray]:
         data = list(array)
     if not _is_sequence(data[0]):
         return _split(as_column(data), vector)
-    if vector and not (len(data[0]) and _is_sequence(next(iter(data[0])))):
+    if vector and np.asarray(data[0][:1], dtype=object).ndim == 1:
         return _split(_matrix(data, "data"), vector)
     lengths = _lengths(data, "data", "sequence")
     if not lengths.all():

@@ -35,6 +35,8 @@ def as_column(values: Any) -> Column:
     array = np.asarray(values)
     if not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder("="))
+    if array.dtype.kind in "mM":  # pandas has no unit coarser than a second
+        return pd.Series(array.ravel()).to_numpy().reshape(array.shape)
     return array.astype(object) if array.dtype.kind in "SUT" else array
 
 

@@ -87,8 +87,9 @@ def encode(
     """Code a column by the `declared` labels, or else by its own. `verbatim` skips cleaning."""
     codes, distinct = factorize(column, subject)
     _check_size(len(distinct), subject)
-    # Through text, a float32 0.1 stays 0.1.
-    raw = (distinct.astype(str).astype(float) if distinct.dtype == "f4" else distinct).tolist()
+    raw = distinct.tolist()
+    if distinct.dtype == np.float32:  # through text, 0.1 stays 0.1
+        raw = [float(str(value)) for value in distinct.to_numpy()]
     values = raw if verbatim else whole_numbers([clean(value) for value in raw])
 
     def locate(i: int) -> str:
@@ -152,13 +153,13 @@ def check_plausible(coded: Coded, argument: str, subject: str, where: Place) -> 
     """Refuse undeclared labels that look like measurements or ids; warn of missing-value codes."""
     codes, labels = coded
     numbers = [as_number(label) for label in labels]
-    # Short of these sizes, a small honest data set looks the same.
-    if len(labels) >= 10:
-        counts = np.bincount(codes + 1)[1:] if len(labels) > 50 or len(codes) < 1000 else None
-        used = len(labels) if counts is None else np.count_nonzero(counts)
-        unrepeated = counts is not None and used >= 0.9 * counts.sum()
-        fractions = [n for n in numbers if n is not None and n % 1]
+    fractions = [n for n in numbers if n is not None and n % 1]
+    if fractions or len(labels) > 50:
+        counts = np.bincount(codes + 1)[1:]
+        used = np.count_nonzero(counts)
+        unrepeated = used >= 0.9 * counts.sum()
         what = None
+        # Short of these sizes, a small honest data set looks the same.
         if fractions and (used > 20 or (used >= 10 and unrepeated)):
             what = f"continuous measurements, such as {fractions[0]}. Bin them, or use an emission"
             what += " for numbers such as Normal"

@@ -63,7 +63,7 @@ def read(
     >>> data.where(2)
     'sequence 0, step 2 (time 3)'
     """
-    carried = [columns] if isinstance(columns, str) else list(columns)
+    carried: list[Hashable] = [columns] if isinstance(columns, str) else list(columns)
     by_row = isinstance(step, str) and step == "row"
     if step is not None and irregular:
         raise ValueError("step= does not apply in continuous time, where any times do. Remove it.")
@@ -79,7 +79,7 @@ def read(
         if names or carried:
             raise ValueError(
                 f"{', '.join(names or map(repr, carried))} can only name columns of a frame, but "
-                f"data is a {type(data).__name__}. Pass a frame{', or leave that out' * bool(names)}."
+                f"data is of type {type(data).__name__}. Pass a frame, or name no columns."
             )
         values, lengths = read_array(data, vector)
         offsets, ids = np.append(0, np.cumsum(lengths)), np.arange(len(lengths))
@@ -210,5 +210,5 @@ def _check_observed(data: Sequences) -> None:
         ):
             return
     raise ValueError(
-        f"{' and '.join(map(data.subject, keys))} holds only gaps. Give at least one observed value."
+        f"{' and '.join(map(data.subject, keys))} holds only gaps. Give at least one value."
     )

@@ -26,7 +26,7 @@ def even_spacing(data: Sequences, clock: Clock, subject: str) -> float | str | N
         uneven |= moves & np.broadcast_to(ruler.stray, data.n_steps)[1:]
         if not uneven.any():
             if isinstance(step, float):
-                return float(f"{differences[moves].mean(dtype=float):.12g}")
+                return float(f"{differences[moves].mean(dtype=float):.10g}")
             return step
         failures.append(first(uneven))
     a, b, c, d = (
@@ -66,7 +66,7 @@ def insert_gaps(data: Sequences, clock: Clock, step: Any, subject: str) -> Seque
             f"{subject} is off the grid of step={step!r} at {data.where(first(off_grid))}. Round "
             "the times, or give a step that divides their differences, or step='row'."
         )
-    data = replace(data, spacing=step.freqstr if isinstance(step, pd.DateOffset) else step)
+    data = replace(data, spacing=getattr(step, "freqstr", step))
     if not n_gaps:
         return data
     rows = np.full(offsets[-1], -1)

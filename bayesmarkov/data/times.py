@@ -39,6 +39,9 @@ class Clock(NamedTuple):
 def read_clock(column: Column, name: Hashable) -> Clock:
     """Interpret a column of times."""
     subject = f"time= column {name!r}"
+    ordered = getattr(column, "ordered", False)
+    if isinstance(column, pd.Categorical) and not ordered:
+        column = column.remove_unused_categories()
     if column.dtype.kind in "fmM" and (index := pd.Index(column)).is_monotonic_increasing:
         # One long sequence in order: every time is distinct, so hashing would be wasted.
         is_new = np.append(True, index[1:] != index[:-1])
@@ -46,13 +49,14 @@ def read_clock(column: Column, name: Hashable) -> Clock:
     else:
         codes, values = factorize(column, subject)
     wall = None
-    if is_text(values) or isinstance(values, pd.IntervalIndex):
+    if is_text(values) or ordered:
         items = [clean(value) for value in values.tolist()]
         present = np.array([item is not None for item in items], dtype=bool)
         codes = recode(codes, np.where(present, np.cumsum(present) - 1, -1))
         items = [item for item in items if item is not None]
-        if getattr(column, "ordered", False) and not all(map(_is_time, items)):
-            return Clock(codes, pd.CategoricalIndex(items, values[present], ordered=True), None)
+        if ordered and not _are_increasing_times(items):
+            levels = values[present]
+            return Clock(codes, pd.CategoricalIndex(levels, levels, ordered=True), None)
         values, wall = _parse(items, subject, lambda i: f"row {first(codes == i)}")
     if values.dtype.kind in "iuf":
         values = _plain_numbers(values.to_numpy(), subject)
@@ -74,8 +78,12 @@ def _plain_numbers(numbers: np.ndarray, subject: str) -> pd.Index:
     return pd.Index(numbers.astype(np.int64) if whole else numbers)
 
 
-def _is_time(item: Any) -> bool:
-    return as_number(item) is not None or _ISO.fullmatch(str(item)) is not None
+def _are_increasing_times(categories: list[Any]) -> bool:
+    """Say whether categories have distances of their own, as years do, and not just an order."""
+    try:
+        return _parse(categories, "time", str)[0].is_monotonic_increasing
+    except ValueError:
+        return False
 
 
 def _parse(items: list[Any], subject: str, where: Place) -> tuple[pd.Index, Any]:
