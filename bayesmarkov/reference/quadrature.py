@@ -1,0 +1,256 @@
+"""Posterior means by importance-weighted Sobol points around the modes."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+
+from . import proposal
+from .blocks import Block
+from .estimate import Estimate
+from .modes import HOPELESS, Mode, climb, precision
+from .proposal import Component, Mixture
+from .target import BATCH, Target, Values
+from .warp import mode_warp, prior_warp
+
+type Symmetries = Sequence[Callable[[Values], Values]]
+
+MAX_PARAMETERS = 150
+MAX_MODES = 6
+MAX_ADAPTATIONS = 8
+MAX_BATCHES = 8
+WANTED_SIZE = 2500
+MIN_SIZE = 400
+MAX_WEIGHT = 0.02
+
+
+class Quadrature(NamedTuple):
+    """Posterior means, the effective number of points behind them, and any reason for doubt."""
+
+    estimates: dict[str, Estimate]
+    effective_size: float
+    problem: str | None
+
+
+def posterior_means(
+    blocks: Mapping[str, Block],
+    log_likelihood: Callable[[Values], np.ndarray],
+    starts: Sequence[Values],
+    statistics: Callable[[Values], Values] | None = None,
+    symmetries: Symmetries = (),
+) -> Quadrature:
+    """Integrate statistics over a posterior, deterministically and with standard errors.
+
+    A mixture of Student-t densities is laid over the modes and adapted while that pays. The
+    answer comes from fresh points, so that choosing the mixture cannot flatter its error. As with
+    any local method, a distant mode that no start leads to can be missed unnoticed.
+
+    Parameters
+    ----------
+    blocks : dict of Block
+        The priors, with at most `MAX_PARAMETERS` coordinates in all.
+    log_likelihood : callable
+        Maps a dict of (B, *shape) values to (B,). NaN counts as impossible.
+    starts : list of dict
+        Unbatched values from which to look for modes. They may be poor; a few draws from the
+        prior are always added.
+    statistics : callable, optional
+        Maps batched values to a dict of (B, ...) quantities to average; by default the values.
+    symmetries : list of callable
+        Every relabelling of batched values, other than the identity, that leaves the prior, the
+        likelihood and ``statistics`` unchanged.
+
+    Returns
+    -------
+    Quadrature
+        Trust it only if ``problem`` is None. ``estimates`` is empty if nothing was integrated.
+
+    Examples
+    --------
+    >>> from bayesmarkov.reference import Rows
+    >>> result = posterior_means({"p": Rows([1, 1])}, lambda v: np.log(v["p"]) @ [7, 1], [])
+    >>> result.estimates["p"].mean.round(2).tolist(), result.problem
+    ([0.8, 0.2], None)
+    """
+    target = Target(blocks, log_likelihood)
+    if target.size > MAX_PARAMETERS:
+        return _refusal(
+            f"the model has {target.size} free parameters, and quadrature is limited to "
+            f"{MAX_PARAMETERS}"
+        )
+    # Searches and heavy tails visit extreme points on purpose; those get zero weight.
+    with np.errstate(all="ignore"):
+        if target.size:
+            mixture = _first_mixture(target, starts, symmetries)
+            if isinstance(mixture, str):
+                return _refusal(mixture)
+            z, weight = _final_points(target, _adapted(target, mixture, symmetries), symmetries)
+        else:
+            z, weight = np.zeros((1, 0)), np.isfinite(target.log_density(np.zeros((1, 0)))) * 1.0
+        if not weight.any():
+            return _refusal("the data are impossible at every point tried")
+        estimates = _averages(target, statistics or dict, z, weight)
+
+    size, problem = _effective_size(weight), None
+    if not all(np.isfinite(estimate).all() for estimate in estimates.values()):
+        problem = "a statistic is not finite at some points of the posterior"
+    elif not target.size:
+        size = np.inf
+    elif size < MIN_SIZE:
+        problem = (
+            f"the quadrature weights collapsed (effective size {size:.0f}, where {MIN_SIZE} is "
+            "needed): the posterior is too irregular, as when states are weakly identified"
+        )
+    elif weight.max() > MAX_WEIGHT:
+        problem = (
+            f"the quadrature weights have a heavy tail (one point carries {weight.max():.1%}), "
+            "so part of the posterior is poorly covered"
+        )
+    return Quadrature(estimates, size, problem)
+
+
+def _refusal(problem: str) -> Quadrature:
+    return Quadrature({}, 0.0, problem)
+
+
+def _first_mixture(
+    target: Target, starts: Sequence[Values], symmetries: Symmetries
+) -> Mixture | str:
+    """Return a component for each distinct competitive mode and the guards, or why not."""
+    d = target.size
+    centre = climb(target.log_prior, np.zeros((1, d)))
+    if not centre:
+        return "the prior density is zero at the origin of its coordinates"
+    prior = Component(0.05, prior_warp(target.log_prior, centre[0]), np.zeros(d), np.eye(d), True)
+    scouts = proposal.draw([prior], 256, seed=0)
+    points = scouts[np.argsort(-target.log_density(scouts))[:4]]
+    if starts:
+        given = np.array([target.unconstrain(start) for start in starts])
+        # A start on a boundary has no gradient to leave by, so it is pulled in; a symmetric one
+        # sits on a saddle, so it is nudged.
+        given = np.where(np.isfinite(given), given, centre[0].point)
+        given = np.where(abs(given) > 600, np.sign(given) * 10, given)
+        given += 1e-3 * np.tanh(scouts[np.arange(len(given)) % len(scouts)])
+        points = np.vstack([given, points])
+    modes = climb(target.log_density, points)
+    if not modes:
+        return "the data are impossible at every starting point"
+
+    kept: list[tuple[Mode, np.ndarray]] = []
+    for mode in modes:
+        if mode.height < modes[0].height - HOPELESS:
+            break
+        values = target.constrain(mode.point[None])[0]
+        copies = np.vstack([mode.point, *(target.unconstrain(g(values)) for g in symmetries)])
+        gaps = [(copies - other.point, matrix) for other, matrix in kept]
+        if any(((gap @ matrix) * gap).sum(axis=1).min() < 1 for gap, matrix in gaps):
+            continue
+        if len(kept) == MAX_MODES:
+            return f"the posterior has more than {MAX_MODES} competitive modes"
+        matrix = precision(target.log_density, mode)
+        if matrix is None:
+            return "the Hessian at a posterior mode is unusable: the density is not smooth there"
+        kept.append((mode, matrix))
+
+    masses = softmax([mode.height - np.linalg.slogdet(matrix)[1] / 2 for mode, matrix in kept])
+    shares = (masses + 0.02) / (masses + 0.02).sum()
+    mixture = [prior]
+    for (mode, matrix), share in zip(kept, shares, strict=True):
+        warp = mode_warp(target.log_density, target.log_prior, mode, matrix)
+        covariance = np.linalg.inv(matrix)
+        sd = np.sqrt(np.diag(covariance))
+        correlation = covariance / np.outer(sd, sd)
+        mixture.append(Component(0.85 * share, warp, np.zeros(d), correlation))
+        mixture.append(Component(0.1 * share, warp, np.zeros(d), 2 * correlation, guard=True))
+    return mixture
+
+
+def _weighted_points(
+    target: Target, mixture: Mixture, symmetries: Symmetries, n: int, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return (n, d) points and their log weights against the symmetrised mixture.
+
+    Invariant statistics cannot tell a point from its copies, so drawing from the mixture is as
+    good as drawing from its average over relabellings. The weighted points then favour the copy
+    that the mixture sits on, which is the folding that adaptation needs.
+    """
+    z = proposal.draw(mixture, n, seed)
+    values, log_prior = target.constrain(z)
+    log_density = target.log_density(z)
+    # Density relative to the prior needs no Jacobian under relabelling.
+    cover = proposal.log_density(mixture, z) - log_prior
+    for relabel in symmetries:
+        copy = target.unconstrain(relabel(values))
+        cover = np.logaddexp(cover, proposal.log_density(mixture, copy) - target.log_prior(copy))
+    log_weight = log_density - log_prior - cover
+    return z, np.where(np.isfinite(log_weight), log_weight, -np.inf)
+
+
+def _normalised(log_weight: np.ndarray) -> np.ndarray:
+    return np.nan_to_num(softmax(log_weight))
+
+
+def _effective_size(weight: np.ndarray) -> float:
+    return float(weight.sum() ** 2 / (weight @ weight)) if weight.any() else 0.0
+
+
+def _adapted(target: Target, mixture: Mixture, symmetries: Symmetries) -> Mixture:
+    """Refit the mixture to its own weighted points for as long as that improves it."""
+    best, best_size, failures = mixture, 0.0, 0
+    points, weights = [], []
+    for seed in range(1, MAX_ADAPTATIONS + 1):
+        n = BATCH // 2 if seed == 1 else BATCH
+        z, log_weight = _weighted_points(target, mixture, symmetries, n, seed)
+        weight = _normalised(log_weight)
+        if not weight.any():
+            break
+        # Capping the largest weights steadies both the fit and the measure of progress.
+        capped = np.minimum(weight, np.sort(weight[weight > 0])[-16:][0])
+        size = _effective_size(capped) / n
+        failures = 0 if size > 1.1 * best_size else failures + 1
+        if size > best_size:
+            best, best_size = mixture, size
+        if _effective_size(weight) > 0.4 * n or failures == 2 or seed == MAX_ADAPTATIONS:
+            break
+        points.append(z)
+        weights.append(capped / capped.sum() * _effective_size(capped))
+        mixture = proposal.adapt(mixture, np.vstack(points[-3:]), np.hstack(weights[-3:]))
+    return best
+
+
+def _final_points(
+    target: Target, mixture: Mixture, symmetries: Symmetries
+) -> tuple[np.ndarray, np.ndarray]:
+    """Gather batches of fresh points until there are enough, or no hope of enough."""
+    batches = []
+    for count in range(1, MAX_BATCHES + 1):
+        batches.append(_weighted_points(target, mixture, symmetries, BATCH, 100 + count))
+        weight = _normalised(np.hstack([log_weight for _, log_weight in batches]))
+        size = _effective_size(weight)
+        if size >= WANTED_SIZE or (count > 1 and size / count * MAX_BATCHES < MIN_SIZE / 8):
+            break
+    return np.vstack([z for z, _ in batches]), weight
+
+
+def _averages(
+    target: Target, statistics: Callable[[Values], Values], z: np.ndarray, weight: np.ndarray
+) -> dict[str, Estimate]:
+    # Statistics see all the points at once, but not the absurd ones that carry no weight.
+    matters = weight > 1e-14
+    weight = weight[matters] / weight[matters].sum()
+    estimates = {}
+    for name, x in statistics(target.constrain(z[matters])[0]).items():
+        x = np.asarray(x, dtype=float)
+        # Centring on one point keeps a constant entry exact, with an error of exactly 0.
+        anchor = x[weight.argmax()]
+        mean = anchor + np.tensordot(weight, x - anchor, 1)
+        squares = (x - mean) ** 2
+        # Both formulas treat the points as independent, which is cautious for Sobol points. The
+        # second covers entries for which the heavy points happen to lie near the mean.
+        variance = np.maximum(
+            np.tensordot(weight**2, squares, 1),
+            np.tensordot(weight, squares, 1) * (weight @ weight),
+        )
+        estimates[name] = Estimate(np.asarray(mean), np.asarray(np.sqrt(variance)))
+    return estimates
