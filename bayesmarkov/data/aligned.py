@@ -1,0 +1,94 @@
+"""Arrays that users give per state or symbol, lined up with the labels of a model."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+type Labels = tuple[Hashable, ...]
+
+
+def position(label: Any, labels: Labels, argument: str) -> int:
+    """Where `label` stands among `labels`."""
+    if isinstance(label, Hashable) and label in labels:
+        return labels.index(label)
+    raise ValueError(
+        f"{argument} names {label!r}, which is not among {listing(labels)}. Correct the label, "
+        "or declare it with states= or symbols=."
+    )
+
+
+def listing(labels: Any, most: int = 12) -> str:
+    """Labels for a message, cut short if there are many."""
+    labels = list(labels)
+    more = f", ... ({len(labels):,} in all)" if len(labels) > most else ""
+    return f"[{', '.join(map(repr, labels[:most]))}{more}]"
+
+
+def coordinate(labels: Labels) -> np.ndarray:
+    """Labels as a 1-D array that keeps their types."""
+    kinds = {type(label) for label in labels}
+    if len(kinds) == 1 and kinds <= {str, int, float, bool}:
+        return np.array(labels)
+    return np.fromiter(labels, dtype=object, count=len(labels))
+
+
+def aligned(value: Any, axes: tuple[Labels, ...], argument: str) -> np.ndarray:
+    """`value` as a float array over `axes`: by label if it has labels, else by position.
+
+    A scalar, or a row for a matrix, is repeated. Labels that a dict leaves out get 0.
+    """
+    shape = tuple(map(len, axes))
+    if isinstance(value, Mapping):
+        keys = [position(key, axes[-1], argument) for key in value]
+        row = np.zeros(shape[-1])
+        row[keys] = numeric(list(value.values()), argument)
+        value = row
+    elif hasattr(value, "to_pandas") and hasattr(value, "coords"):
+        value = value.to_pandas()
+    array = numeric(value, argument)
+    if array.shape != shape[len(shape) - array.ndim :]:
+        raise ValueError(
+            f"{argument} has shape {array.shape}, but the model needs {shape}, in the order "
+            f"{listing(axes[-1])}. Correct the shape, or declare every label with states= or "
+            "symbols=."
+        )
+    if isinstance(value, pd.Series | pd.DataFrame):
+        pairs = zip(value.axes, axes[-array.ndim :], strict=True)
+        array = array[np.ix_(*(_order(given, wanted, argument) for given, wanted in pairs))]
+    return np.broadcast_to(array, shape).copy()
+
+
+def numeric(value: Any, argument: str) -> np.ndarray:
+    """A float copy of `value`."""
+    try:
+        return np.array(value, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{argument} must be numbers in rows of equal length: {error}") from None
+
+
+def _order(given: pd.Index, wanted: Labels, argument: str) -> np.ndarray:
+    if set(given) == set(wanted):
+        return np.array([list(given).index(label) for label in wanted])
+    # A CSV file turns the numbers in its header into text.
+    as_text = [str(label).strip() for label in given]
+    if set(as_text) == {str(label) for label in wanted}:
+        return np.array([as_text.index(str(label)) for label in wanted])
+    if isinstance(given, pd.RangeIndex):
+        return np.arange(len(given))
+    raise ValueError(
+        f"{argument} is labelled {listing(given)}, but the model's labels are {listing(wanted)}. "
+        "Use the same labels, or pass a plain array in that order."
+    )
+
+
+def distribution(value: Any, labels: Labels, argument: str) -> np.ndarray:
+    """Probabilities over `labels`, checked."""
+    weights = aligned(value, (labels,), argument)
+    if not (np.all(weights >= 0) and abs(weights.sum() - 1) < 1e-8):
+        raise ValueError(
+            f"{argument} must be probabilities that sum to 1, but is {listing(weights.tolist())} "
+            f"with sum {weights.sum():.10g}. Correct it, or divide it by its sum."
+        )
+    return weights

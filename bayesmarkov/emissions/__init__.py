@@ -1,0 +1,6 @@
+"""Emission families: how observations arise from hidden states."""
+
+from .categorical import Categorical
+from .channel import Emission
+
+__all__ = ["Categorical", "Emission"]

@@ -1,0 +1,107 @@
+"""Data as the indices that the likelihood takes, and reduced to the terms that it must sum."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ..emissions.channel import Observations
+from ..transitions.dynamics import Design
+
+
+class Encoded(NamedTuple):
+    """Every step of the data. All channels share one table of log emission rows."""
+
+    design: Design
+    observations: tuple[Observations, ...]
+    picks: np.ndarray  # (channels, U): each shared row's entry in each channel, -1 for a gap
+    rows: np.ndarray  # (T,) int32
+    offsets: np.ndarray  # (N + 1,)
+
+
+class Pairs(NamedTuple):
+    """Counts of moves whose two ends are both seen."""
+
+    moves: np.ndarray
+    origins: np.ndarray
+    targets: np.ndarray
+    counts: np.ndarray
+
+
+class Stretches(NamedTuple):
+    """Distinct runs of steps that need the forward recursion, and how often each occurs."""
+
+    moves: np.ndarray
+    rows: np.ndarray
+    offsets: np.ndarray
+    weights: np.ndarray
+    opening: np.ndarray  # True if it starts from the initial distribution, else at a seen state
+
+
+def encode(design: Design, observations: tuple[Observations, ...], offsets: np.ndarray) -> Encoded:
+    if len(observations) == 1:
+        distinct, index = observations[0]
+        picks = np.append(np.arange(len(distinct)), -1)[None]
+        rows = np.where(index < 0, np.int32(len(distinct)), index)
+    else:
+        rows = np.zeros(offsets[-1], np.int64)
+        for distinct, index in observations:
+            rows = pd.factorize(rows * (len(distinct) + 1) + index + 1)[0]
+        picks = np.empty((len(observations), rows.max() + 1), np.int64)
+        picks[:, rows] = [index for _, index in observations]
+    return Encoded(design, observations, picks, rows.astype(np.int32, copy=False), offsets)
+
+
+def stretches(
+    encoded: Encoded, starts: np.ndarray, stops: np.ndarray, opening: np.ndarray
+) -> Stretches:
+    """The runs ``starts[i]:stops[i]``, with identical ones merged."""
+    moves, rows = encoded.design.moves, encoded.rows
+    keys = [
+        (opens, rows[start:stop].tobytes(), moves[start : stop - 1].tobytes())
+        for opens, start, stop in zip(opening.tolist(), starts.tolist(), stops.tolist(), strict=True)
+    ]
+    groups = pd.factorize(np.fromiter(keys, object, len(keys)))[0]
+    _, kept, weights = np.unique(groups, return_index=True, return_counts=True)
+    lengths = (stops - starts)[kept]
+    offsets = np.append(0, lengths.cumsum())
+    steps = np.arange(offsets[-1]) + np.repeat(starts[kept] - offsets[:-1], lengths)
+    return Stretches(moves[steps], rows[steps], offsets, weights.astype(float), opening[kept])
+
+
+def whole_sequences(encoded: Encoded) -> Stretches:
+    starts, stops = encoded.offsets[:-1], encoded.offsets[1:]
+    return stretches(encoded, starts, stops, np.ones(len(starts), bool))
+
+
+def adjacent_pairs(encoded: Encoded, n_states: int) -> Pairs:
+    """Count an observed chain's moves between neighbouring steps."""
+    base, n_kinds = n_states + 1, len(encoded.design.inputs)  # the extra code is the gap
+    shape = (n_kinds, base, base)
+    cells = np.multiply(encoded.rows[:-1], base, dtype=np.int64)
+    cells += encoded.rows[1:]
+    if n_kinds > 1:
+        cells += np.multiply(encoded.design.moves[:-1], base**2, dtype=np.int64)
+    cells[encoded.offsets[1:-1] - 1] = base**2 - 1
+    if np.prod(shape) <= len(cells):
+        counts = np.bincount(cells)
+        cells, counts = np.flatnonzero(counts), counts[counts > 0]
+    else:
+        cells, counts = np.unique(cells, return_counts=True)
+    moves, origins, targets = np.unravel_index(cells, shape)
+    seen = (origins < n_states) & (targets < n_states)
+    return Pairs(moves[seen], origins[seen], targets[seen], counts[seen].astype(float))
+
+
+def bridges(encoded: Encoded, from_initial: bool) -> Stretches:
+    """An observed chain's runs across gaps and, if `from_initial`, up to each first seen state."""
+    offsets, gap = encoded.offsets, encoded.observations[0].index < 0
+    arrives = np.append(False, gap[:-1])
+    arrives[offsets[:-1]] = True
+    ends = np.flatnonzero(arrives & ~gap)
+    departures = np.append(-1, np.flatnonzero(gap[1:] & ~gap[:-1]))
+    openings = offsets[np.searchsorted(offsets, ends, "right") - 1]
+    starts = departures[np.searchsorted(departures, ends) - 1]
+    opening = starts < openings
+    keep = ~opening | from_initial
+    return stretches(encoded, np.maximum(starts, openings)[keep], ends[keep] + 1, opening[keep])

@@ -1,0 +1,88 @@
+"""Sampler plumbing: one nutpie chain per start, in threads that share a compiled density."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
+from typing import Any
+
+import numpy as np
+import nutpie
+from nutpie.compiled_pyfunc import from_pyfunc
+
+from .density import Density
+from .settings import Settings
+from .starts import Mode
+
+# nutpie's names for its statistics, and those that ArviZ and PyMC use.
+_STATISTICS = {
+    "diverging": "diverging",
+    "energy": "energy",
+    "logp": "lp",
+    "depth": "tree_depth",
+    "maxdepth_reached": "reached_max_treedepth",
+    "n_steps": "n_steps",
+    "step_size": "step_size",
+    "mean_tree_accept": "acceptance_rate",
+}
+
+
+def run_chains(
+    density: Density,
+    modes: list[Mode],
+    settings: Settings,
+    rng: np.random.Generator,
+    tick: Callable[[], object],
+) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """Positions (chains, draws, n) and statistics (chains, draws). Chains take modes in turn."""
+    stopped = Event()
+
+    def run(mode: Mode, seed: int) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        # The chain moves in coordinates where its mode is about standard normal.
+        centre, root = mode.position, mode.root
+        multiply = np.dot if root.ndim == 2 else np.multiply
+
+        def logp(z: np.ndarray) -> tuple[float, np.ndarray]:
+            if stopped.is_set():
+                raise InterruptedError
+            value, gradient = density(centre + multiply(root, z))
+            return value, multiply(gradient, root)
+
+        def expand(z: np.ndarray) -> dict[str, np.ndarray]:
+            tick()
+            return {"z": z}
+
+        model = from_pyfunc(
+            density.size,
+            lambda: logp,
+            lambda *_: expand,
+            [np.dtype(float)],
+            [(density.size,)],
+            ["z"],
+            make_initial_point_fn=lambda s: np.random.default_rng(s).normal(size=density.size),
+        )
+        options: dict[str, Any] = {"adaptation": ADAPT}
+        trace = nutpie.sample(
+            model,
+            draws=settings.draws,
+            tune=settings.tune,
+            chains=1,
+            cores=1,
+            seed=seed,
+            target_accept=settings.target_accept,
+            maxdepth=settings.max_treedepth,
+            save_warmup=False,
+            progress_bar=False,
+            **options,
+        )
+        statistics = {ours: trace["sample_stats"][k].values[0] for k, ours in _STATISTICS.items()}
+        return mode.displaced(trace["posterior"]["z"].values[0]), statistics
+
+    seeds = rng.integers(2**63, size=settings.chains).tolist()
+    with ThreadPoolExecutor(settings.cores) as pool:
+        try:
+            runs = list(pool.map(run, (modes * settings.chains)[: settings.chains], seeds))
+        finally:
+            stopped.set()
+    statistics = {name: np.stack([run[1][name] for run in runs]) for name in _STATISTICS.values()}
+    return np.stack([run[0] for run in runs]), statistics
+ADAPT="low_rank"

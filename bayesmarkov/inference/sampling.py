@@ -1,0 +1,76 @@
+"""Posterior draws of a problem, exact or by NUTS, as a DataTree."""
+
+from importlib.metadata import version
+
+import numpy as np
+import xarray as xr
+
+from ..data.aligned import coordinate
+from ..data.limits import require_room
+from ..priors.parameter import Values
+from .problem import Problem
+from .process import Process
+from .progress import progress
+from .settings import Settings
+
+
+def sample(problem: Problem, settings: Settings) -> xr.DataTree:
+    process, shape = problem.process, (settings.chains, settings.draws)
+    for parameter in process.parameters:
+        sizes = tuple(len(process.coords[dim]) for dim in parameter.dims)
+        way_out = "Ask for fewer draws or chains, or merge rare labels."
+        require_room(shape + sizes, f"The draws of {parameter.name}", way_out)
+    rng = np.random.default_rng(settings.random_seed)
+    attrs = {
+        "inference_library": "bayesmarkov",
+        "inference_library_version": version("bayesmarkov"),
+        "random_seed": str(settings.random_seed),
+    }
+    groups = {}
+    if not process.unknowns or (settings.method == "auto" and problem.conjugate is not None):
+        values = {rows.name: rows.draw(rng, shape) for rows in problem.conjugate or ()}
+        attrs["method"] = "exact"
+    else:
+        values, groups["sample_stats"] = _by_nuts(problem, settings, rng)
+        attrs["method"] = "nuts"
+    values = process.completed(values, shape)
+    # Fixed parameters stay out, as in PyMC, unless nothing else is left.
+    hidden = set(process.constants) if process.unknowns else set()
+    groups["posterior"] = labelled(process, {k: x for k, x in values.items() if k not in hidden})
+    groups["posterior"].attrs = attrs
+    return xr.DataTree.from_dict(dict(sorted(groups.items())))
+
+
+def labelled(process: Process, values: Values) -> xr.Dataset:
+    """Values (chains, draws, ...) as a Dataset with the user's labels."""
+    draws = xr.Dataset({k: (("chain", "draw", *process.dims[k]), x) for k, x in values.items()})
+    coords = {dim: coordinate(labels) for dim, labels in process.coords.items()}
+    return draws.assign_coords({dim: coords.get(dim, np.arange(n)) for dim, n in draws.sizes.items()})
+
+
+def _by_nuts(
+    problem: Problem, settings: Settings, rng: np.random.Generator
+) -> tuple[Values, xr.Dataset]:
+    from .density import Density
+    from .graph import build_model
+    from .nuts import run_chains
+    from .relabel import relabelled
+    from .starts import competitive_modes
+
+    density = Density(build_model(problem), problem.process, problem.start(rng))
+    with progress("Searching for modes", None, settings.progressbar, "start") as bar:
+        modes = competitive_modes(problem, density, rng, bar.update)
+    total = settings.chains * (settings.tune + settings.draws)
+    with progress("Sampling", total, settings.progressbar) as bar:
+        positions, statistics = run_chains(density, modes, settings, rng, bar.update)
+
+    values = density.values(positions.reshape(-1, density.size))
+    values = relabelled(problem.process, problem.symmetry, values, statistics["lp"].ravel())
+    coords = {"chain": np.arange(settings.chains), "draw": np.arange(settings.draws)}
+    sample_stats = xr.Dataset(
+        {name: (("chain", "draw"), x) for name, x in statistics.items()},
+        coords,
+        {"competitive_modes": len(modes), "tuning_steps": settings.tune},
+    )
+    shape = positions.shape[:2]
+    return {name: x.reshape(shape + x.shape[1:]) for name, x in values.items()}, sample_stats

@@ -1,0 +1,59 @@
+"""The sampler keywords of `fit`."""
+
+import os
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from ..data.limits import whole_number
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Keywords of `fit`, with PyMC's names.
+
+    Parameters
+    ----------
+    draws, chains : int
+        Draws kept from each chain, and the number of chains.
+    tune : int
+        Steps of each chain that adapt the sampler and are thrown away.
+    method : {"auto", "nuts"}
+        "auto" draws exactly where the posterior is conjugate, and runs NUTS otherwise.
+    random_seed : int or Generator, optional
+        The same seed gives the same draws, whatever the number of cores.
+    cores : int, optional
+        Chains that run at once; by default as many as there are processors.
+    target_accept : float
+        Raise it towards 1 if the sampler diverges.
+    max_treedepth : int
+        A draw takes at most ``2 ** max_treedepth`` gradients.
+    progressbar : bool
+        Whether work that lasts more than a moment shows its progress.
+    """
+
+    draws: int = 1000
+    chains: int = 4
+    tune: int = 400
+    method: Literal["auto", "nuts"] = "auto"
+    random_seed: Any = None
+    cores: int | None = None
+    target_accept: float = 0.8
+    max_treedepth: int = 10
+    progressbar: bool = True
+
+    def __post_init__(self) -> None:
+        if self.method not in ("auto", "nuts"):
+            raise ValueError(f"method must be 'auto' or 'nuts', not {self.method!r}.")
+        if not 0 < self.target_accept < 1:
+            raise ValueError(f"target_accept must lie between 0 and 1, not {self.target_accept}.")
+        if self.cores is None:
+            object.__setattr__(self, "cores", os.cpu_count() or 1)
+        if self.random_seed is None or isinstance(self.random_seed, np.random.Generator):
+            # A plain number is kept, so that any fit can be repeated.
+            seed = np.random.default_rng(self.random_seed).integers(2**63)
+            object.__setattr__(self, "random_seed", seed)
+        for name in ("draws", "chains", "tune", "cores", "max_treedepth", "random_seed"):
+            least = 0 if name == "random_seed" else 1
+            object.__setattr__(self, name, whole_number(getattr(self, name), name, least))

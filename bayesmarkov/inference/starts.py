@@ -1,0 +1,150 @@
+"""Searching for the posterior's modes, so that no chain starts in a poor one."""
+
+from collections.abc import Callable, Iterator
+from itertools import combinations, permutations
+from math import factorial
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize
+
+from .problem import Problem
+from .relabel import Pivot, features
+from .symmetry import permuted
+
+if TYPE_CHECKING:
+    from .density import Density
+
+_FEWEST_STARTS, _STARTS_PER_STATE = 10, 16
+_CONFIRMATIONS = 5  # how often the best mode must be found before the search ends early
+_SAME_HEIGHT = 0.05
+_WORTH_WEIGHING = 10.0  # how far below the best, in log density, a wider mode might still compete
+_COMPETITIVE = np.log(20)  # a mode with a twentieth of the best one's mass gets a chain
+_LARGEST_HESSIAN = 1000
+
+
+class Mode(NamedTuple):
+    """A peak and its normal approximation: ``position + root @ z`` for standard normal z."""
+
+    position: np.ndarray
+    logp: float
+    root: np.ndarray  # (n, n), or (n,) for a diagonal
+    log_mass: float
+
+    def displaced(self, z: np.ndarray) -> np.ndarray:
+        return self.position + (z @ self.root.T if self.root.ndim == 2 else z * self.root)
+
+    def contains(self, position: np.ndarray) -> bool:
+        offset = position - self.position
+        z = np.linalg.solve(self.root, offset) if self.root.ndim == 2 else offset / self.root
+        return bool(z @ z < 4)
+
+
+class _Peak(NamedTuple):
+    position: np.ndarray
+    logp: float
+
+
+def competitive_modes(
+    problem: Problem, density: "Density", rng: np.random.Generator, tick: Callable[[], object]
+) -> list[Mode]:
+    """The distinct modes that hold a fair share of the posterior, heaviest first."""
+    search = _Search(problem, density, rng)
+    hidden, peaks = problem.process.hidden, []
+    for start in search.starts:
+        peaks.append(search.best_labelling(search.climb(start)))
+        peaks.sort(key=lambda peak: -peak.logp)
+        tick()
+        confirmed = sum(peak.logp > peaks[0].logp - _SAME_HEIGHT for peak in peaks)
+        if len(peaks) >= (_FEWEST_STARTS if hidden else 4) and confirmed >= _CONFIRMATIONS:
+            break
+    if not np.isfinite(peaks[0].logp):
+        raise ValueError(
+            "The posterior density is zero or undefined at every start tried. Check that the "
+            "priors allow values that could have produced the data."
+        )
+    peaks += search.rival_labellings(peaks[0])
+
+    modes: list[Mode] = []
+    for peak in sorted(peaks, key=lambda peak: -peak.logp):
+        if modes and peak.logp < modes[0].logp - _WORTH_WEIGHING:
+            break
+        if not any(mode.contains(search.aligned(peak.position, mode.position)) for mode in modes):
+            modes.append(search.approximate(peak))
+    modes.sort(key=lambda mode: -mode.log_mass)
+    return [mode for mode in modes if mode.log_mass > modes[0].log_mass - _COMPETITIVE]
+
+
+class _Search:
+    def __init__(self, problem: Problem, density: "Density", rng: np.random.Generator) -> None:
+        self.problem, self.density = problem, density
+        self.n_states = len(problem.process.states)
+        n_starts = _STARTS_PER_STATE * min(self.n_states, 8)
+        self.starts = np.array([density.position(problem.start(rng)) for _ in range(n_starts)])
+        # The spread of the starts carries the parameters' units.
+        spread = self.starts.std(0)
+        self.scale = np.where(spread > 1e-9 * np.abs(self.starts).max(0), spread, 1.0)
+
+    def climb(self, start: np.ndarray) -> _Peak:
+        def objective(x: np.ndarray) -> tuple[float, np.ndarray]:
+            logp, gradient = self.density(start + x * self.scale)
+            if not (np.isfinite(logp) and np.isfinite(gradient).all()):
+                return 1e100, np.zeros_like(x)
+            return -logp, -gradient * self.scale
+
+        options = {"maxiter": 1000, "maxcor": 20, "ftol": 1e-10, "gtol": 1e-3}
+        found = minimize(objective, 0 * start, jac=True, method="L-BFGS-B", options=options)
+        return _Peak(start + found.x * self.scale, -found.fun if found.fun < 1e100 else -np.inf)
+
+    def _labellings(self, peak: _Peak) -> Iterator[_Peak]:
+        """The same parameters under other labels, where the priors tell labels apart."""
+        process, n = self.problem.process, self.n_states
+        if not process.hidden or self.problem.symmetry.size == factorial(n):
+            return
+        orders = list(permutations(range(n)))[1:] if n <= 4 else _swaps(n)
+        values = {k: x[0] for k, x in self.density.values(peak.position[None]).items()}
+        for order in orders:
+            position = self.density.position(permuted(values, process.dims, np.array(order)))
+            logp = self.density(position)[0]
+            if np.isfinite(logp):
+                yield _Peak(position, logp)
+
+    def best_labelling(self, peak: _Peak) -> _Peak:
+        while True:
+            best = max(self._labellings(peak), key=lambda other: other.logp, default=peak)
+            if best.logp <= peak.logp + _SAME_HEIGHT:
+                return peak
+            peak = self.climb(best.position)
+
+    def rival_labellings(self, peak: _Peak) -> list[_Peak]:
+        rivals = sorted(self._labellings(peak), key=lambda other: -other.logp)[:24]
+        return [self.climb(rival.position) for rival in rivals]
+
+    def aligned(self, position: np.ndarray, target: np.ndarray) -> np.ndarray:
+        """The copy of `position`, among those of equal density by symmetry, nearest `target`."""
+        process = self.problem.process
+        values = self.density.values(np.stack([target, position]))
+        described = features(process, values)
+        order = Pivot.at(described, 0).orders(described, self.problem.symmetry)[1]
+        return self.density.position(
+            permuted({name: x[1] for name, x in values.items()}, process.dims, order)
+        )
+
+    def approximate(self, peak: _Peak) -> Mode:
+        n, step = len(peak.position), 1e-5
+        if n > _LARGEST_HESSIAN:
+            return Mode(*peak, 0.1 * self.scale, peak.logp)
+        gradient = self.density(peak.position)[1]
+        moved = [self.density(peak.position + shift)[1] for shift in np.diag(step * self.scale)]
+        hessian = np.nan_to_num((gradient - np.array(moved)) * self.scale / step)
+        curvatures, axes = np.linalg.eigh((hessian + hessian.T) / 2)
+        # A flat or wrongly curved direction counts as a few times the spread of the starts.
+        widths = np.maximum(np.abs(curvatures), 0.05) ** -0.5
+        root = self.scale[:, None] * (axes * widths) @ axes.T
+        return Mode(*peak, root, peak.logp + np.log(widths).sum())
+
+
+def _swaps(n: int) -> list[tuple[int, ...]]:
+    return [
+        tuple({i: j, j: i}.get(k, k) for k in range(n)) for i, j in combinations(range(n), 2)
+    ]

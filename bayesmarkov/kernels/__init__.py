@@ -1,0 +1,1 @@
+"""Compiled recursions and eliminations on plain arrays."""

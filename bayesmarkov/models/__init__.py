@@ -1,0 +1,1 @@
+"""The models that users state, assembled from the parts."""

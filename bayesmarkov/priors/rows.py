@@ -1,0 +1,96 @@
+"""A parameter whose rows are probability vectors under Dirichlet priors."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from ..kernels.elimination import FLOOR
+from .parameter import Parameter, Values
+
+
+@dataclass(frozen=True, eq=False)
+class Rows(Parameter):
+    """In each row, the entries of positive `concentration` share what `fixed` leaves of 1."""
+
+    name: str
+    dims: tuple[str, ...]
+    concentration: np.ndarray
+    fixed: np.ndarray
+
+    @property
+    def free(self) -> np.ndarray:
+        return self.concentration > 0
+
+    @property
+    def support(self) -> np.ndarray:
+        return self.free | (self.fixed > 0)
+
+    @property
+    def shared_mass(self) -> np.ndarray:
+        """What a row's free entries add up to, at those entries; 0 elsewhere."""
+        return self.free * (1 - self.fixed.sum(-1, keepdims=True))
+
+    @property
+    def later_concentration(self) -> np.ndarray:
+        return _sum_after(self.concentration)
+
+    @property
+    def sticks(self) -> np.ndarray:
+        """The entries with a degree of freedom: each row's free entries but the last."""
+        return self.free & (self.later_concentration > 0)
+
+    @property
+    def constant(self) -> np.ndarray | None:
+        return None if self.sticks.any() else self.fixed + self.shared_mass
+
+    def updated(self, counts: np.ndarray) -> Self:
+        """The conjugate posterior."""
+        return replace(self, concentration=self.concentration + self.free * counts)
+
+    def build(self) -> Any:
+        from .sticks import build_rows
+
+        return build_rows(self)
+
+    def nearest(self, value: np.ndarray) -> np.ndarray:
+        weights = self.free * np.maximum(value, 1e-12)
+        totals = np.maximum(weights.sum(-1, keepdims=True), FLOOR)
+        return self.fixed + self.shared_mass * weights / totals
+
+    def free_values(self, value: np.ndarray) -> Values:
+        weights = self.free * np.maximum(value, FLOOR)
+        logits = np.log(weights[self.sticks]) - np.log(_sum_after(weights)[self.sticks])
+        return {f"{self.name}_logit": logits}
+
+    def fingerprint(self) -> np.ndarray:
+        return np.stack([self.concentration, self.fixed], axis=-1)
+
+    def draw(self, rng: np.random.Generator, size: tuple[int, ...] = ()) -> np.ndarray:
+        shape = (*size, *self.concentration.shape)
+        small = self.free & (self.concentration < 1)
+        weights = rng.standard_gamma(self.concentration + small, shape)
+        rows = small.any(-1)
+        if rows.any():
+            # Gamma(a) is Gamma(a + 1) U^(1/a), taken in logs as a whole row can underflow.
+            with np.errstate(divide="ignore"):
+                logs = np.log(weights[..., rows, :])
+            rates = np.where(small, self.concentration, np.inf)[rows]
+            logs -= rng.standard_exponential(logs.shape) / rates
+            weights[..., rows, :] = np.exp(logs - logs.max(-1, keepdims=True))
+        weights /= np.maximum(np.einsum("...k->...", weights), FLOOR)[..., None]
+        if self.fixed.any():
+            weights *= self.shared_mass
+            weights += self.fixed
+        return np.maximum(weights, FLOOR * self.free, out=weights)
+
+    def block(self) -> Any:
+        from .. import reference
+
+        return reference.Rows(self.concentration, self.fixed)
+
+
+def _sum_after(values: np.ndarray) -> np.ndarray:
+    after = np.zeros_like(values)
+    after[..., :-1] = values[..., :0:-1].cumsum(-1)[..., ::-1]
+    return after
