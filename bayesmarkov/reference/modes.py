@@ -45,11 +45,13 @@ def climb(log_density: LogDensity, starts: np.ndarray) -> list[Mode]:
         # The floor caps the step where the density is nearly linear, as in a logit's tail.
         curvature = np.maximum(abs(up + down) / h**2, abs(gradient) / 2 + 1e-8)
         spacing[active] = np.minimum(0.02 / np.sqrt(curvature), 0.02)
-        directions = []
-        for i, slope, diagonal in zip(active, gradient, curvature, strict=True):
-            trails[i].append((z[i].copy(), slope))
-            directions.append(_direction(trails[i], diagonal))
-        trials = z[active, None] + STEP_LENGTHS[:, None] * np.array(directions)[:, None]
+        directions = np.zeros_like(gradient)
+        # Under a vague prior the first differences can straddle a whole mode. Such a start waits
+        # for a finer gradient, or it might jump to another mode.
+        for k in np.flatnonzero((h < 50 * spacing[active]).all(axis=1)):
+            trails[active[k]].append((z[active[k]].copy(), gradient[k]))
+            directions[k] = _direction(trails[active[k]], curvature[k])
+        trials = z[active, None] + STEP_LENGTHS[:, None] * directions[:, None]
         heights = log_density(trials.reshape(-1, d)).reshape(len(active), -1)
         for i, points, values in zip(active, trials, heights, strict=True):
             if values.max() > height[i]:

@@ -8,7 +8,7 @@ from scipy.special import gammaincinv, ndtri, softmax
 from .estimate import sobol_points
 from .warp import Warp
 
-MAX_COMPONENTS = 16
+MAX_COMPONENTS = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,14 +71,14 @@ def adapt(mixture: Mixture, z: np.ndarray, weight: np.ndarray) -> Mixture:
     # many as there is evidence to fit.
     room = min(MAX_COMPONENTS, 1 + int(weight.sum() / (d * (d + 3)))) - len(parts)
     owner = _terms(mixture, scores)[0].argmax(axis=0)
-    for i in np.argsort(-weight)[: np.clip(room, 0, 4)]:
+    for i in np.argsort(-weight)[: np.clip(room, 0, 3)]:
         parent = mixture[owner[i]]
         centre = scores[parent.warp][0][i]
         parts.append(Component(0.1, parent.warp, centre, parent.scatter / 2))
 
     # Shrinking to the old fit keeps a few heavy points from collapsing a component onto them.
     anchors, inertia = parts, 2.0 * d
-    for _ in range(12):
+    for _ in range(6):
         terms, distances = _terms(parts + guards, scores)
         owned = softmax(terms, axis=0)[: len(parts)] * weight
         shares = owned.sum(axis=1) + 0.002 * weight.sum()

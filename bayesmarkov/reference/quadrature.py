@@ -1,6 +1,7 @@
 """Posterior means by importance-weighted Sobol points around the modes."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,12 @@ MAX_BATCHES = 8
 WANTED_SIZE = 2500
 MIN_SIZE = 400
 MAX_WEIGHT = 0.02
+MAX_TAIL_INDEX = 0.7
+GOOD_FIT = 0.5
+FLATTENING = 0.6
+# An irregular posterior can hide a little mass where no point lands, which the weights cannot
+# show. Its errors get this allowance, in posterior standard deviations.
+UNSEEN = 0.03
 
 
 class Quadrature(NamedTuple):
@@ -85,12 +92,15 @@ def posterior_means(
             mixture = _first_mixture(target, starts, symmetries)
             if isinstance(mixture, str):
                 return _refusal(mixture)
-            z, weight = _final_points(target, _adapted(target, mixture, symmetries), symmetries)
+            adapted = _adapted(target, mixture, symmetries)
+            allowance = 0.0 if adapted is mixture else UNSEEN
+            z, weight = _final_points(target, adapted, symmetries)
         else:
-            z, weight = np.zeros((1, 0)), np.isfinite(target.log_density(np.zeros((1, 0)))) * 1.0
+            z, allowance = np.zeros((1, 0)), 0.0
+            weight = np.isfinite(target.log_density(z)).astype(float)
         if not weight.any():
             return _refusal("the data are impossible at every point tried")
-        estimates = _averages(target, statistics or dict, z, weight)
+        estimates = _averages(target, statistics or dict, z, weight, allowance)
 
     size, problem = _effective_size(weight), None
     if not all(np.isfinite(estimate).all() for estimate in estimates.values()):
@@ -102,10 +112,10 @@ def posterior_means(
             f"the quadrature weights collapsed (effective size {size:.0f}, where {MIN_SIZE} is "
             "needed): the posterior is too irregular, as when states are weakly identified"
         )
-    elif weight.max() > MAX_WEIGHT:
+    elif weight.max() > MAX_WEIGHT or _tail_index(weight) > MAX_TAIL_INDEX:
         problem = (
-            f"the quadrature weights have a heavy tail (one point carries {weight.max():.1%}), "
-            "so part of the posterior is poorly covered"
+            f"the quadrature weights have a heavy tail (index {_tail_index(weight):.2f}, largest "
+            f"weight {weight.max():.1%}), so part of the posterior is poorly covered"
         )
     return Quadrature(estimates, size, problem)
 
@@ -127,11 +137,9 @@ def _first_mixture(
     points = scouts[np.argsort(-target.log_density(scouts))[:4]]
     if starts:
         given = np.array([target.unconstrain(start) for start in starts])
-        # A start on a boundary has no gradient to leave by, so it is pulled in; a symmetric one
-        # sits on a saddle, so it is nudged.
+        # A start on a boundary has no gradient to leave by, so it is pulled in.
         given = np.where(np.isfinite(given), given, centre[0].point)
         given = np.where(abs(given) > 600, np.sign(given) * 10, given)
-        given += 1e-3 * np.tanh(scouts[np.arange(len(given)) % len(scouts)])
         points = np.vstack([given, points])
     modes = climb(target.log_density, points)
     if not modes:
@@ -177,13 +185,26 @@ def _weighted_points(
     """
     z = proposal.draw(mixture, n, seed)
     values, log_prior = target.constrain(z)
-    log_density = target.log_density(z)
+    likelihood = target.log_density(z) - log_prior
     # Density relative to the prior needs no Jacobian under relabelling.
     cover = proposal.log_density(mixture, z) - log_prior
+
+    def cover_of(copies: Values) -> np.ndarray:
+        points = target.unconstrain(copies)
+        return proposal.log_density(mixture, points) - target.log_prior(points)
+
+    # Most of K! copies are usually too far away to matter. The heaviest points, which lie
+    # furthest out, and a sample of the rest tell which.
+    ranked = np.argsort(cover - likelihood)
+    probes = np.concatenate([ranked[:128], ranked[128 :: n // 128]])
+    sample = {name: value[probes] for name, value in values.items()}
+    own, importance = cover[probes], np.nan_to_num(likelihood - cover, nan=-np.inf)[probes]
+    importance -= importance[127]
     for relabel in symmetries:
-        copy = target.unconstrain(relabel(values))
-        cover = np.logaddexp(cover, proposal.log_density(mixture, copy) - target.log_prior(copy))
-    log_weight = log_density - log_prior - cover
+        effect = np.minimum(cover_of(relabel(sample)) - own, 0) + np.minimum(importance, 0)
+        if not np.all(effect < np.log(1e-3)):
+            cover = np.logaddexp(cover, cover_of(relabel(values)))
+    log_weight = likelihood - cover
     return z, np.where(np.isfinite(log_weight), log_weight, -np.inf)
 
 
@@ -195,26 +216,52 @@ def _effective_size(weight: np.ndarray) -> float:
     return float(weight.sum() ** 2 / (weight @ weight)) if weight.any() else 0.0
 
 
+def _tail_index(weight: np.ndarray) -> float:
+    """Hill's estimate of the Pareto index: past 1/2 the weights' variance is in doubt."""
+    tail = np.sort(weight[weight > 0])[-int(3 * np.sqrt(len(weight))) :]
+    return float(np.log(tail / tail[0]).mean())
+
+
 def _adapted(target: Target, mixture: Mixture, symmetries: Symmetries) -> Mixture:
+    """Return the mixture if it fits already, and otherwise explore before refitting it.
+
+    Adapting straight to an irregular posterior never finds the regions that the modes miss, such
+    as those where two states merge, and the weights look healthy all the same. A flattened
+    likelihood joins those regions up, so a mixture is fitted to that first and kept as a guard.
+    """
+    pilot = _weighted_points(target, mixture, symmetries, BATCH // 2, seed=1)[1]
+    if _effective_size(_normalised(pilot)) > GOOD_FIT * len(pilot):
+        return mixture
+    prior = mixture[0]
+    flat = Target(target.blocks, lambda values: FLATTENING * target.likelihood(values))
+    wide = [replace(p, share=p.share / 2, scatter=p.scatter / FLATTENING) for p in mixture[1:]]
+    wide = [part for part in wide if not part.guard]
+    explorer = replace(prior, share=0.95 - sum(part.share for part in wide), guard=False)
+    wide = _refitted(flat, [prior, explorer, *wide], symmetries, seed=10)
+    guards = [replace(part, share=0.3 * part.share, guard=True) for part in wide]
+    local = [replace(p, share=0.35 * p.share) for p in wide + mixture if not p.guard]
+    return _refitted(target, local + guards, symmetries, seed=30)
+
+
+def _refitted(target: Target, mixture: Mixture, symmetries: Symmetries, seed: int) -> Mixture:
     """Refit the mixture to its own weighted points for as long as that improves it."""
     best, best_size, failures = mixture, 0.0, 0
     points, weights = [], []
-    for seed in range(1, MAX_ADAPTATIONS + 1):
-        n = BATCH // 2 if seed == 1 else BATCH
-        z, log_weight = _weighted_points(target, mixture, symmetries, n, seed)
+    for turn in range(1, MAX_ADAPTATIONS + 1):
+        z, log_weight = _weighted_points(target, mixture, symmetries, BATCH, seed + turn)
         weight = _normalised(log_weight)
         if not weight.any():
             break
         # Capping the largest weights steadies both the fit and the measure of progress.
-        capped = np.minimum(weight, np.sort(weight[weight > 0])[-16:][0])
-        size = _effective_size(capped) / n
+        capped = np.minimum(weight, np.sort(weight[weight > 0])[-48:][0])
+        size = _effective_size(capped)
         failures = 0 if size > 1.1 * best_size else failures + 1
         if size > best_size:
             best, best_size = mixture, size
-        if _effective_size(weight) > 0.4 * n or failures == 2 or seed == MAX_ADAPTATIONS:
+        if _effective_size(weight) > 0.3 * BATCH or failures == 2 or turn == MAX_ADAPTATIONS:
             break
         points.append(z)
-        weights.append(capped / capped.sum() * _effective_size(capped))
+        weights.append(capped / capped.sum() * size)
         mixture = proposal.adapt(mixture, np.vstack(points[-3:]), np.hstack(weights[-3:]))
     return best
 
@@ -234,8 +281,14 @@ def _final_points(
 
 
 def _averages(
-    target: Target, statistics: Callable[[Values], Values], z: np.ndarray, weight: np.ndarray
+    target: Target,
+    statistics: Callable[[Values], Values],
+    z: np.ndarray,
+    weight: np.ndarray,
+    allowance: float,
 ) -> dict[str, Estimate]:
+    # Sample variances run low as the tail of the weights grows, so errors are widened with it.
+    caution = np.interp(_tail_index(weight), [0.4, MAX_TAIL_INDEX], [1, 2])
     # Statistics see all the points at once, but not the absurd ones that carry no weight.
     matters = weight > 1e-14
     weight = weight[matters] / weight[matters].sum()
@@ -248,9 +301,8 @@ def _averages(
         squares = (x - mean) ** 2
         # Both formulas treat the points as independent, which is cautious for Sobol points. The
         # second covers entries for which the heavy points happen to lie near the mean.
-        variance = np.maximum(
-            np.tensordot(weight**2, squares, 1),
-            np.tensordot(weight, squares, 1) * (weight @ weight),
-        )
-        estimates[name] = Estimate(np.asarray(mean), np.asarray(np.sqrt(variance)))
+        spread = np.tensordot(weight, squares, 1)
+        variance = np.maximum(np.tensordot(weight**2, squares, 1), spread * (weight @ weight))
+        error = np.sqrt(caution**2 * variance + allowance**2 * spread)
+        estimates[name] = Estimate(np.asarray(mean), np.asarray(error))
     return estimates
