@@ -22,7 +22,9 @@ class TransitionMatrix:
         template = self.probabilities.isel(to_state=0, drop=True).rename(from_state="state")
         if len(closed) > 1:
             classes = ", ".join(listing(template.state.values[c].tolist()) for c in closed)
-            raise ValueError(f"The stationary distribution is not unique: closed classes {classes}.")
+            raise ValueError(
+                f"The stationary distribution is not unique: closed classes {classes}."
+            )
         matrices = self.probabilities.values.reshape(-1, *self._support.shape)
         laws = elimination.stationary(matrices, closed[0])
         return template.copy(data=laws.reshape(template.shape)).rename("stationary")

@@ -70,12 +70,14 @@ class Symbols(Channel):
     def start(self, rng: np.random.Generator, seen: Observations) -> Values:
         # States that persist show as stretches of data with their own frequencies. Those that
         # do not are found from random tilts.
-        codes, (n_states, n_symbols) = seen.index[seen.index >= 0], self.rows.fixed.shape
+        codes, (n_states, n_symbols) = seen.codes[seen.codes >= 0], self.rows.fixed.shape
         overall = (np.bincount(codes, minlength=n_symbols) + 1) / (len(codes) + n_symbols)
         weights = overall * rng.standard_gamma(1.0, (n_states, n_symbols)) + 0.05 * overall
         if rng.random() < 0.7:
             width = int(np.exp(rng.uniform(np.log(3), np.log(max(4, len(codes) / n_states)))))
-            for row, first in zip(weights, rng.integers(len(codes) + 1, size=n_states), strict=True):
+            for row, first in zip(
+                weights, rng.integers(len(codes) + 1, size=(n_states,)), strict=True
+            ):
                 row += np.bincount(codes[first : first + width], minlength=n_symbols)
         return {self.rows.name: weights / weights.sum(1, keepdims=True)}
 

@@ -15,7 +15,7 @@ class Observations(NamedTuple):
     """A column as U distinct observations and an index into them."""
 
     distinct: np.ndarray  # (U, ...)
-    index: np.ndarray  # (T,) int32, -1 at a gap
+    codes: np.ndarray  # (T,) int32, -1 at a gap
 
 
 class Channel(ABC):

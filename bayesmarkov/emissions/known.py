@@ -25,4 +25,4 @@ class KnownStates(Channel):
         return np.where(distinct[:, None] == np.arange(len(self.states)), 0.0, -np.inf)
 
     def named_states(self, seen: Observations) -> np.ndarray:
-        return np.unique(seen.index[seen.index >= 0])
+        return np.unique(seen.codes[seen.codes >= 0])

@@ -59,7 +59,9 @@ def stretches(
     moves, rows = encoded.design.moves, encoded.rows
     keys = [
         (opens, rows[start:stop].tobytes(), moves[start : stop - 1].tobytes())
-        for opens, start, stop in zip(opening.tolist(), starts.tolist(), stops.tolist(), strict=True)
+        for opens, start, stop in zip(
+            opening.tolist(), starts.tolist(), stops.tolist(), strict=True
+        )
     ]
     groups = pd.factorize(np.fromiter(keys, object, len(keys)))[0]
     _, kept, weights = np.unique(groups, return_index=True, return_counts=True)
@@ -95,7 +97,7 @@ def adjacent_pairs(encoded: Encoded, n_states: int) -> Pairs:
 
 def bridges(encoded: Encoded, from_initial: bool) -> Stretches:
     """An observed chain's runs across gaps and, if `from_initial`, up to each first seen state."""
-    offsets, gap = encoded.offsets, encoded.observations[0].index < 0
+    offsets, gap = encoded.offsets, encoded.observations[0].codes < 0
     arrives = np.append(False, gap[:-1])
     arrives[offsets[:-1]] = True
     ends = np.flatnonzero(arrives & ~gap)

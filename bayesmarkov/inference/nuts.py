@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event
-from typing import Any
 
 import numpy as np
 import nutpie
@@ -37,7 +36,8 @@ def run_chains(
     stopped = Event()
 
     def run(mode: Mode, seed: int) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-        # The chain moves in coordinates where its mode is about standard normal.
+        # The chain moves in coordinates where its mode is about standard normal, which
+        # makes nutpie's diagonal adaptation as efficient as its low-rank one.
         centre, root = mode.position, mode.root
         multiply = np.dot if root.ndim == 2 else np.multiply
 
@@ -60,7 +60,6 @@ def run_chains(
             ["z"],
             make_initial_point_fn=lambda s: np.random.default_rng(s).normal(size=density.size),
         )
-        options: dict[str, Any] = {"adaptation": ADAPT}
         trace = nutpie.sample(
             model,
             draws=settings.draws,
@@ -72,7 +71,6 @@ def run_chains(
             maxdepth=settings.max_treedepth,
             save_warmup=False,
             progress_bar=False,
-            **options,
         )
         statistics = {ours: trace["sample_stats"][k].values[0] for k, ours in _STATISTICS.items()}
         return mode.displaced(trace["posterior"]["z"].values[0]), statistics
@@ -85,4 +83,3 @@ def run_chains(
             stopped.set()
     statistics = {name: np.stack([run[1][name] for run in runs]) for name in _STATISTICS.values()}
     return np.stack([run[0] for run in runs]), statistics
-ADAPT="low_rank"

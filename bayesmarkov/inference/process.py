@@ -63,7 +63,9 @@ class Process:
 
     def completed(self, values: Values, shape: tuple[int, ...]) -> Values:
         """`values` of the unknowns, with leading axes `shape`, and all that follows from them."""
-        values = {k: np.broadcast_to(x, shape + x.shape) for k, x in self.constants.items()} | values
+        values = {
+            k: np.broadcast_to(x, shape + x.shape) for k, x in self.constants.items()
+        } | values
         if self.recurrent is not None and "stationary" not in values:
             n = len(self.states)
             matrices = np.array(values["transition"].reshape(-1, n, n), order="C", copy=None)

@@ -1,5 +1,6 @@
 """Posterior draws of a problem, exact or by NUTS, as a DataTree."""
 
+import time
 from importlib.metadata import version
 
 import numpy as np
@@ -45,12 +46,16 @@ def labelled(process: Process, values: Values) -> xr.Dataset:
     """Values (chains, draws, ...) as a Dataset with the user's labels."""
     draws = xr.Dataset({k: (("chain", "draw", *process.dims[k]), x) for k, x in values.items()})
     coords = {dim: coordinate(labels) for dim, labels in process.coords.items()}
-    return draws.assign_coords({dim: coords.get(dim, np.arange(n)) for dim, n in draws.sizes.items()})
+    return draws.assign_coords(
+        {dim: coords.get(str(dim), np.arange(n)) for dim, n in draws.sizes.items()}
+    )
 
 
 def _by_nuts(
     problem: Problem, settings: Settings, rng: np.random.Generator
 ) -> tuple[Values, xr.Dataset]:
+    from threadpoolctl import threadpool_limits
+
     from .density import Density
     from .graph import build_model
     from .nuts import run_chains
@@ -58,11 +63,16 @@ def _by_nuts(
     from .starts import competitive_modes
 
     density = Density(build_model(problem), problem.process, problem.start(rng))
-    with progress("Searching for modes", None, settings.progressbar, "start") as bar:
-        modes = competitive_modes(problem, density, rng, bar.update)
+    density(density.position(problem.start(rng)))  # compiles
+    began = time.perf_counter()
     total = settings.chains * (settings.tune + settings.draws)
-    with progress("Sampling", total, settings.progressbar) as bar:
-        positions, statistics = run_chains(density, modes, settings, rng, bar.update)
+    # The matrices are small, and idle BLAS threads spin on the cores that the chains need.
+    with threadpool_limits(1, user_api="blas"):
+        with progress("Searching for modes", None, settings.progressbar, "start") as bar:
+            modes = competitive_modes(problem, density, rng, bar.update)
+        with progress("Sampling", total, settings.progressbar) as bar:
+            positions, statistics = run_chains(density, modes, settings, rng, bar.update)
+    seconds = time.perf_counter() - began
 
     values = density.values(positions.reshape(-1, density.size))
     values = relabelled(problem.process, problem.symmetry, values, statistics["lp"].ravel())
@@ -70,7 +80,7 @@ def _by_nuts(
     sample_stats = xr.Dataset(
         {name: (("chain", "draw"), x) for name, x in statistics.items()},
         coords,
-        {"competitive_modes": len(modes), "tuning_steps": settings.tune},
+        {"competitive_modes": len(modes), "tuning_steps": settings.tune, "sampling_time": seconds},
     )
     shape = positions.shape[:2]
     return {name: x.reshape(shape + x.shape[1:]) for name, x in values.items()}, sample_stats

@@ -145,6 +145,4 @@ class _Search:
 
 
 def _swaps(n: int) -> list[tuple[int, ...]]:
-    return [
-        tuple({i: j, j: i}.get(k, k) for k in range(n)) for i, j in combinations(range(n), 2)
-    ]
+    return [tuple({i: j, j: i}.get(k, k) for k in range(n)) for i, j in combinations(range(n), 2)]

@@ -1,5 +1,11 @@
 """How kernels are compiled: shared options, and loops unrolled for few states."""
 
+import inspect
+import re
+from collections.abc import Callable
+from functools import cache, partial
+from hashlib import sha256
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -10,13 +16,33 @@ from numba.extending import intrinsic
 UNROLLED_STATES = 8
 
 # The flags leave out "nnan" and "ninf": impossible events are minus infinity here.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
-
-kernel = numba.njit(cache=True, **_OPTIONS)
-inlined = numba.njit(inline="always", **_OPTIONS)
-exact_kernel = numba.njit(cache=True, **(_OPTIONS | {"fastmath": False}))
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "error_model": "numpy",
+    "fastmath": {"contract", "reassoc", "nsz"},
+}
 
 type Unroll = tuple[int, ...]
+
+
+@cache
+def source_digest(path: Path) -> str:
+    """A hash of a module's source and of all that it imports from this package."""
+    source = path.read_text(encoding="utf-8")
+    for dots, module in re.findall(r"^from (\.+)([\w.]+) import", source, re.MULTILINE):
+        source += source_digest(path.parents[len(dots) - 1] / f"{module.replace('.', '/')}.py")
+    return sha256(source.encode()).hexdigest()[:12]
+
+
+def kernel(function: Callable, **options: Any) -> Any:
+    """Compile on first use, and keep the result on disk."""
+    # numba names its cache after the function, and would miss a change in another file.
+    function.__qualname__ += f"_{source_digest(Path(inspect.getfile(function)))}"
+    return numba.njit(cache=True, **(_OPTIONS | options))(function)
+
+
+exact_kernel = partial(kernel, fastmath=False)
+inlined = numba.njit(inline="always", **_OPTIONS)
 
 
 def unroll(n_states: int) -> Unroll:

@@ -75,5 +75,5 @@ def sole_stationary(matrix: np.ndarray) -> np.ndarray:
     members, size = np.empty(n, np.int64), 0
     for j in range(n):
         members[size] = j
-        size += reaches[:, j].all()
+        size += int(reaches[:, j].all())
     return stationary(matrix.reshape(1, n, n), members[:size])[0] if size else np.full(n, np.nan)

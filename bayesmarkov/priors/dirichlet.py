@@ -48,7 +48,9 @@ class Dirichlet:
         single = isinstance(self.absorbing, str) or not np.iterable(self.absorbing)
         object.__setattr__(self, "absorbing", (self.absorbing,) if single else (*self.absorbing,))
         given = self.concentration
-        values = numeric([*given.values()] if isinstance(given, Mapping) else given, "concentration")
+        values = numeric(
+            [*given.values()] if isinstance(given, Mapping) else given, "concentration"
+        )
         if not np.all(np.isfinite(values) & (values >= 0)) or not values.any():
             raise ValueError(
                 "concentration must be positive and finite. To rule an entry out, use allowed=."

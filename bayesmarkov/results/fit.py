@@ -77,7 +77,7 @@ class Fit:
         """Compare the posterior means with those of an independent, deterministic solver."""
         from .check import check
 
-        return check(self._problem, self.idata)
+        return check(self._problem, self.idata, self._values())
 
     def __repr__(self) -> str:
         posterior, process = self.idata["posterior"], self._problem.process

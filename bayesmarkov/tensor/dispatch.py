@@ -1,19 +1,14 @@
 """Attaching kernels to Ops on PyTensor's numba backend."""
 
+import inspect
 from collections.abc import Callable
-from functools import cache
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_cache_key
 
-
-@cache
-def _source_digest() -> str:
-    package = Path(__file__).parent.parent
-    files = sorted([*package.glob("kernels/*.py"), *package.glob("tensor/*.py")])
-    return sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+from ..kernels.compiler import source_digest
 
 
 def runs_on_numba(op_type: type) -> Callable[[Callable], None]:
@@ -24,7 +19,8 @@ def runs_on_numba(op_type: type) -> Callable[[Callable], None]:
         def funcify(op: Any, **_: Any) -> tuple[Callable, str]:
             # PyTensor's disk cache knows only this key, so it must change with the source.
             props = [getattr(op, name) for name in getattr(op, "__props__", ())]
-            key = sha256(f"{op_type.__name__}{props}{_source_digest()}".encode()).hexdigest()
+            source = source_digest(Path(inspect.getfile(implement)))
+            key = sha256(f"{op_type.__name__}{props}{source}".encode()).hexdigest()
             return numba_njit(implement(op)), key
 
     return register

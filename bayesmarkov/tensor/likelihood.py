@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
+from pytensor.compile import optdb
 from pytensor.compile.builders import SymbolicOp
 from pytensor.gradient import disconnected_type
+from pytensor.graph.rewriting.basic import graph_rewriter
 from pytensor.tensor import TensorType, TensorVariable
 
 from .fused import FusedLikelihood, register_fusion
@@ -80,6 +82,36 @@ class ScanGradient(SymbolicOp):
 
 
 register_fusion(ScanLikelihood, ScanGradient)
+
+
+@cache
+def _jax_scan(shapes: tuple[tuple[int, ...], ...]) -> Any:
+    types = _operation(ScanLikelihood, None).input_types
+    tables = [kind.clone(shape=shape)() for kind, shape in zip(types, shapes, strict=True)]
+    return pytensor.function(tables, _forward_scan(*tables), mode="JAX").vm.jit_fn
+
+
+@graph_rewriter
+def _register_with_jax(graph: Any) -> None:
+    """JAX needs the scan built for static shapes, and differentiates it by itself.
+
+    As a rewrite, this imports JAX only when a graph is compiled for it.
+    """
+    import jax
+    from pytensor.link.jax.dispatch import jax_funcify
+
+    def value(*tables: Any) -> Any:
+        return _jax_scan(tuple(table.shape for table in tables))(*tables)[0]
+
+    def gradient(*inputs: Any) -> Any:
+        cotangents = jax.vjp(value, *inputs[:-1])[1](inputs[-1])
+        return [cotangents[i] for i in (0, 1, 3)]
+
+    jax_funcify.register(ScanLikelihood, lambda op, **_: value)
+    jax_funcify.register(ScanGradient, lambda op, **_: gradient)
+
+
+optdb.register("bayesmarkov_jax_scan", _register_with_jax, "jax", position=2.5)
 
 
 @cache

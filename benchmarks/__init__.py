@@ -1,0 +1,1 @@
+"""Timings beside peers, as ratios in one run: ``python -m benchmarks [group ...]``."""

@@ -1,0 +1,1 @@
+"""Each module has a `run()` that yields rows of the table."""

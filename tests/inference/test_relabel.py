@@ -1,0 +1,87 @@
+from itertools import permutations
+
+import numpy as np
+import pytest
+import xarray as xr
+
+import bayesmarkov as bm
+from bayesmarkov.inference.diagnosis import sampling_problems
+from bayesmarkov.inference.relabel import aligning_orders, relabelled
+from bayesmarkov.inference.symmetry import Symmetry, permuted
+
+LADDER = np.abs(np.subtract.outer(range(4), range(4))) <= 1
+RING = np.eye(4) + np.roll(np.eye(4), 1, axis=1)
+
+
+@pytest.mark.parametrize(
+    ("options", "size"),
+    [
+        ({}, 24),
+        ({"transition": bm.Dirichlet(1, sticky=3)}, 24),
+        ({"transition": bm.Dirichlet(absorbing=[3])}, 6),
+        ({"transition": bm.Dirichlet(allowed=LADDER)}, 2),
+        ({"transition": bm.Dirichlet(allowed=RING)}, 4),
+        ({"transition": bm.Dirichlet(allowed=np.tri(4))}, 1),
+        ({"initial": [0.5, 0.5, 0, 0]}, 4),
+        ({"emission": bm.emissions.Categorical(bm.Dirichlet([[1, 2], [2, 1], [1, 2], [3, 3]]))}, 2),
+    ],
+)
+def test_symmetry_is_exactly_what_leaves_the_priors_unchanged(rng, options, size):
+    problem = bm.HMM(4, **options)._problem([0, 1, 1])
+    priors = {p.name: p.concentration + 10 * p.fixed for p in problem.process.parameters}
+    invariant = {
+        order
+        for order in permutations(range(4))
+        if all(
+            map(
+                np.array_equal,
+                priors.values(),
+                permuted(priors, problem.process.dims, np.array(order)).values(),
+            )
+        )
+    }
+    assert {tuple(order) for order in problem.symmetry} == invariant
+    assert problem.symmetry.size == len(invariant) == size
+    costs = rng.random((20, 4, 4))
+    best = [min(invariant, key=lambda order, c=cost: c[range(4), order].sum()) for cost in costs]
+    np.testing.assert_array_equal(problem.symmetry.cheapest(costs), best)
+
+
+def test_states_with_no_sort_key_are_recovered_with_all_their_parameters(rng):
+    problem = bm.HMM(2)._problem([0, 1, 2])
+    truth = {
+        "initial": np.array([0.3, 0.7]),
+        "transition": np.array([[0.6, 0.4], [0.39, 0.61]]),
+        "emission": np.array([[0.2, 0.7, 0.1], [0.2, 0.1, 0.7]]),
+    }
+    draws = {name: x + rng.normal(0, 0.02, (400, *x.shape)) for name, x in truth.items()}
+    switched = permuted(draws, problem.process.dims, np.tile([[1, 0], [0, 1]], (200, 1)))
+    np.testing.assert_array_equal(switched["transition"][0], draws["transition"][0, ::-1, ::-1])
+    result = relabelled(problem.process, problem.symmetry, switched, rng.random(400))
+    for name in truth:
+        np.testing.assert_array_equal(result[name], draws[name])
+
+
+def problems_of(draws, **statistics):
+    quiet = np.zeros(draws.shape[:2], bool)
+    statistics = {"diverging": quiet, "reached_max_treedepth": quiet} | statistics
+    groups = {
+        "posterior": xr.Dataset({"mu": (("chain", "draw", "state"), draws)}),
+        "sample_stats": xr.Dataset({k: (("chain", "draw"), x) for k, x in statistics.items()}),
+    }
+    return " ".join(sampling_problems(xr.DataTree.from_dict(groups)))
+
+
+@pytest.mark.parametrize(("other", "multimodal"), [((0, 9), True), ((5, 0), False)])
+def test_real_modes_survive_relabelling_and_switched_labels_do_not(rng, other, multimodal):
+    draws = np.repeat([(0, 5), other], 1000, axis=0) + rng.normal(0, 0.2, (2000, 2))
+    orders = aligning_orders(draws[..., None], Symmetry(np.zeros(2)), 0)
+    problems = problems_of(np.take_along_axis(draws, orders, 1).reshape(2, 1000, 2))
+    assert ("several modes" in problems and "not its probability" in problems) == multimodal
+    assert bool(problems) == multimodal
+
+
+def test_poor_mixing_and_divergences_are_named_with_a_way_out(rng):
+    problems = problems_of(rng.normal(size=(4, 500, 2)).cumsum(1), diverging=np.eye(4, 500) > 0)
+    for words in ("R-hat", "mu[", "ESS", "more draws", "4 of 2000 draws diverged", "target_accept"):
+        assert words in problems

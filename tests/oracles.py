@@ -1,0 +1,112 @@
+"""Slow, obvious answers and small models that the tests share."""
+
+from itertools import product
+from pathlib import Path
+
+import arviz as az
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from scipy.special import logsumexp
+
+from bayesmarkov.kernels.tables import Tables
+
+INITIAL = np.array([0.5, 0.5])
+TRANSITION = np.array([[0.9, 0.1], [0.2, 0.8]])
+EMISSION = np.array([[0.8, 0.2], [0.3, 0.7]])
+
+
+def published(name):
+    """A public data set kept beside the checkout; the test is skipped without it."""
+    path = Path(__file__).parents[2] / "shared" / "data" / f"{name}.csv"
+    if not path.exists():
+        pytest.skip(f"{name}.csv is not available")
+    return pd.read_csv(path)
+
+
+def log(x):
+    with np.errstate(divide="ignore"):
+        return np.log(x)
+
+
+def tables_of(sequences, initial=INITIAL, matrices=TRANSITION, log_emission=None, moves=None):
+    """Tables for sequences of rows of `log_emission`, with None for a gap."""
+    table = log(EMISSION.T) if log_emission is None else np.asarray(log_emission, float)
+    n = table.shape[1]
+    rows = np.array([len(table) if y is None else y for s in sequences for y in s], np.int32)
+    return Tables(
+        np.array(initial, float).reshape(-1, n),
+        np.array(matrices, float).reshape(-1, n, n),
+        np.zeros_like(rows) if moves is None else np.array(moves, np.int32),
+        np.vstack([table, np.zeros(n)]).copy(),
+        rows,
+        np.cumsum([0, *map(len, sequences)]),
+    )
+
+
+def random_tables(rng, n_states, longest=4, zeros=0.3, spread=1.0):
+    """Ragged, time-varying tables with gaps and zeros, whose rows do not sum to 1."""
+
+    def sparse(*shape):
+        return rng.uniform(0.05, 1.5, shape) * (rng.random(shape) >= zeros)
+
+    lengths = rng.integers(1, longest + 1, size=3)
+    sequences = [
+        [None if rng.random() < 0.2 else rng.integers(4) for _ in range(n)] for n in lengths
+    ]
+    return tables_of(
+        sequences,
+        sparse(rng.choice([1, 3]), n_states),
+        sparse(2, n_states, n_states),
+        log(sparse(4, n_states)) + spread * rng.normal(size=(4, n_states)),
+        rng.integers(2, size=lengths.sum()),
+    )
+
+
+def paths_of(tables, sequence=0):
+    """Every path through one sequence, and its log joint probability with the data."""
+    initial, matrices, moves, log_emission, rows, offsets = tables
+    steps = np.arange(offsets[sequence], offsets[sequence + 1])
+    paths = np.array(list(product(range(matrices.shape[1]), repeat=len(steps))))
+    joint = log(initial[min(sequence, len(initial) - 1)][paths[:, 0]])
+    joint += log(matrices[moves[steps[:-1]], paths[:, :-1], paths[:, 1:]]).sum(1)
+    return paths, joint + log_emission[rows[steps], paths].sum(1)
+
+
+def enumerated(tables):
+    return np.array([logsumexp(paths_of(tables, n)[1]) for n in range(len(tables.offsets) - 1)])
+
+
+def differenced(tables, weights, field, step=1e-5):
+    """Central differences of the weighted possible sequences; 0 at structural zeros."""
+    array, possible = getattr(tables, field), np.isfinite(enumerated(tables))
+    gradient = np.zeros(array.shape)
+    for at in np.ndindex(array.shape):
+        if np.isfinite(array[at]) and (array[at] or field == "log_emission"):
+            for sign in (1, -1):
+                moved = array.copy()
+                moved[at] += sign * step
+                values = enumerated(tables._replace(**{field: moved}))
+                gradient[at] += sign * values[possible] @ weights[possible] / (2 * step)
+    return gradient
+
+
+def simulate_states(rng, transition, length):
+    states, cumulative = [0], np.cumsum(transition, axis=1)
+    for u in rng.random(length - 1):
+        states.append(int(np.searchsorted(cumulative[states[-1]], u)))
+    return np.array(states)
+
+
+def simulate_symbols(rng, transition, emission, length):
+    cumulative = np.cumsum(emission, axis=1)[simulate_states(rng, transition, length)]
+    return (cumulative < rng.random((length, 1))).sum(1)
+
+
+def assert_mean(draws, expected, rounding=1e-12):
+    """The mean of (chain, draw, ...) is within Monte Carlo error, at level 1e-4 overall."""
+    with np.errstate(invalid="ignore", divide="ignore"):
+        error = np.nan_to_num(az.mcse(draws.rename("x")).values)
+    tolerance = stats.norm.isf(1e-4 / (2 * error.size)) * error + rounding
+    np.testing.assert_array_less(np.abs(draws.mean(("chain", "draw")).values - expected), tolerance)

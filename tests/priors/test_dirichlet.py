@@ -1,0 +1,85 @@
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+from scipy import stats
+
+import bayesmarkov as bm
+
+STATES = ("a", "b", "c")
+AXES = {"from_state": STATES, "to_state": STATES}
+
+
+def rows(**prior):
+    return bm.Dirichlet(**prior).rows("transition", AXES)
+
+
+def test_options_combine():
+    allowed = [[1, 1, 1], [0, 1, 1], [1, 1, 1]]
+    prior = rows(
+        concentration=[1, 2, 3], sticky=5, allowed=allowed, absorbing="c", fixed={("a", "b"): 0.25}
+    )
+    assert prior.concentration.tolist() == [[6, 0, 3], [0, 7, 3], [0, 0, 0]]
+    assert prior.fixed.tolist() == [[0, 0.25, 0], [0, 0, 0], [0, 0, 1]]
+
+
+def test_labelled_priors_are_aligned_by_label():
+    frame = pd.DataFrame(np.arange(1, 10).reshape(3, 3), STATES, STATES)
+    shuffled = frame.loc[["c", "a", "b"], ["b", "c", "a"]]
+    np.testing.assert_array_equal(rows(concentration=shuffled).concentration, frame)
+
+
+def test_the_prior_keeps_its_own_copy():
+    concentration = np.ones(3)
+    prior = bm.Dirichlet(concentration)
+    concentration[0] = 9
+    assert prior.rows("transition", AXES).concentration.max() == 1
+
+
+@pytest.mark.parametrize(
+    ("prior", "message"),
+    [
+        ({"concentration": -1}, "positive and finite"),
+        ({"concentration": [1, 0, 1]}, "row 'a' has a concentration of 0"),
+        ({"concentration": np.ones((2, 2))}, r"concentration has shape \(2, 2\).*needs \(3, 3\)"),
+        ({"concentration": pd.Series(1, ["a", "b", "x"])}, "is labelled"),
+        ({"sticky": -1}, "sticky must"),
+        ({"allowed": np.full((3, 3), 0.5)}, "True and False"),
+        ({"allowed": np.triu(np.ones((3, 3)), 1)}, "row 'c' cannot add up to 1"),
+        ({"absorbing": ["z"]}, "absorbing names 'z'"),
+        ({"fixed": {("a", "a"): 0.6, ("a", "b"): 0.6}}, "more than 1"),
+        ({"fixed": {("a", "a"): 2}}, "not a probability"),
+        ({"fixed": {"a": 0.5}}, "pairs as keys"),
+        ({"fixed": {("c", "a"): 0.5}, "absorbing": ["c"]}, "contradicts"),
+    ],
+)
+def test_bad_priors(prior, message):
+    with pytest.raises(ValueError, match=message):
+        rows(**prior)
+
+
+@pytest.mark.parametrize("concentration", [0.001, 0.3, 4.0])
+def test_draws_have_beta_marginals_and_keep_their_support(rng, concentration):
+    prior = rows(concentration=concentration, allowed=np.tri(3))
+    draws = prior.draw(rng, (4000,))
+    np.testing.assert_allclose(draws.sum(-1), 1, rtol=1e-15)
+    assert ((draws > 0) == np.tri(3)).all()
+    for cut in (1e-100, 0.01, 0.5):
+        below = stats.beta.cdf(cut, concentration, 2 * concentration)
+        assert stats.binomtest(int((draws[:, 2, 0] < cut).sum()), 4000, below).pvalue > 1e-5
+
+
+def test_the_model_has_the_dirichlet_density_and_draws(rng):
+    concentration = rng.uniform(0.3, 3, (3, 3))
+    prior, value = rows(concentration=concentration), rng.dirichlet(np.ones(3), 3)
+    with pm.Model(coords=AXES) as model:
+        matrix = prior.build()
+    logp = model.compile_logp(mode="FAST_COMPILE")(prior.free_values(value))
+    # The Jacobian of stick-breaking logits is the product of the probabilities.
+    densities = map(stats.dirichlet.logpdf, value, concentration)
+    assert logp == pytest.approx(sum(densities) + np.log(value).sum(), rel=1e-12)
+    draws = pm.draw(matrix, 500, random_seed=rng, mode="FAST_COMPILE")[:, 1, 2]
+    assert (
+        stats.kstest(draws, stats.beta(concentration[1, 2], concentration[1, :2].sum()).cdf)[1]
+        > 1e-4
+    )
