@@ -18,7 +18,7 @@ def run():
         # Plain counts: its default "effective" counting is slower still.
         counts = TransitionCountEstimator(1, "sliding").fit_fetch(states)
         sampler = BayesianMSM(n_samples=4000, reversible=False)
-        posterior = sampler.fit_fetch(counts, ignore_counting_mode=True)
+        posterior = sampler.fit_from_counts(counts, ignore_counting_mode=True).fetch_model()
         return [sample.stationary_distribution for sample in posterior.samples]
 
     ours = best_time(lambda: bm.MarkovChain().fit(states).idata.posterior["stationary"])
