@@ -1,5 +1,6 @@
 from . import emissions as emissions
 from . import reference as reference
+from .analysis.labelling import quantiles as quantiles
 from .analysis.matrix import TransitionMatrix as TransitionMatrix
 from .inference.diagnosis import SamplingWarning as SamplingWarning
 from .models.chain import MarkovChain as MarkovChain

@@ -1,8 +1,10 @@
 """Timing, and rows of the table."""
 
+import multiprocessing
+import re
 import time
-
-import arviz as az
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
 
 def timed(call):
@@ -19,7 +21,21 @@ def best_time(call, budget=1.0):
     return min(times)
 
 
+def _with_peak_memory(function, arguments):
+    seconds, result = timed(lambda: function(*arguments))
+    peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+    return seconds, int(peak[1]) * 1024 / 1e9, result
+
+
+def in_new_process(function, *arguments):
+    """The call's seconds, the process's peak memory in GB (on Linux), and the result."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_with_peak_memory, function, arguments).result()
+
+
 def least_ess(posterior, names):
+    import arviz as az
+
     ess = az.ess(posterior, var_names=names)
     return min(float(ess[name].min()) for name in names)
 

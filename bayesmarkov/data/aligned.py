@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .columns import listing
+
 type Labels = tuple[Hashable, ...]
 
 
@@ -14,16 +16,9 @@ def position(label: Any, labels: Labels, argument: str) -> int:
     if isinstance(label, Hashable) and label in labels:
         return labels.index(label)
     raise ValueError(
-        f"{argument} names {label!r}, which is not among {listing(labels)}. Correct the label, "
+        f"{argument} names {label!r}, which is not among [{listing(labels)}]. Correct the label, "
         "or declare it with states= or symbols=."
     )
-
-
-def listing(labels: Any, most: int = 12) -> str:
-    """Labels for a message, cut short if there are many."""
-    labels = list(labels)
-    more = f", ... ({len(labels):,} in all)" if len(labels) > most else ""
-    return f"[{', '.join(map(repr, labels[:most]))}{more}]"
 
 
 def coordinate(labels: Labels) -> np.ndarray:
@@ -51,7 +46,7 @@ def aligned(value: Any, axes: tuple[Labels, ...], argument: str) -> np.ndarray:
     if array.shape != shape[len(shape) - array.ndim :]:
         raise ValueError(
             f"{argument} has shape {array.shape}, but the model needs {shape}, in the order "
-            f"{listing(axes[-1])}. Correct the shape, or declare every label with states= or "
+            f"[{listing(axes[-1])}]. Correct the shape, or declare every label with states= or "
             "symbols=."
         )
     if isinstance(value, pd.Series | pd.DataFrame):
@@ -70,7 +65,7 @@ def numeric(value: Any, argument: str) -> np.ndarray:
 
 def _order(given: pd.Index, wanted: Labels, argument: str) -> np.ndarray:
     if set(given) == set(wanted):
-        return np.array([list(given).index(label) for label in wanted])
+        return pd.Index(coordinate(tuple(given))).get_indexer(coordinate(wanted))
     # A CSV file turns the numbers in its header into text.
     as_text = [str(label).strip() for label in given]
     if set(as_text) == {str(label) for label in wanted}:
@@ -78,8 +73,8 @@ def _order(given: pd.Index, wanted: Labels, argument: str) -> np.ndarray:
     if isinstance(given, pd.RangeIndex):
         return np.arange(len(given))
     raise ValueError(
-        f"{argument} is labelled {listing(given)}, but the model's labels are {listing(wanted)}. "
-        "Use the same labels, or pass a plain array in that order."
+        f"{argument} is labelled [{listing(given.tolist())}], but the model's labels are "
+        f"[{listing(wanted)}]. Use the same labels, or pass a plain array in that order."
     )
 
 
@@ -88,7 +83,7 @@ def distribution(value: Any, labels: Labels, argument: str) -> np.ndarray:
     weights = aligned(value, (labels,), argument)
     if not (np.all(weights >= 0) and abs(weights.sum() - 1) < 1e-8):
         raise ValueError(
-            f"{argument} must be probabilities that sum to 1, but is {listing(weights.tolist())} "
+            f"{argument} must be probabilities that sum to 1, but is [{listing(weights.tolist())}] "
             f"with sum {weights.sum():.10g}. Correct it, or divide it by its sum."
         )
     return weights

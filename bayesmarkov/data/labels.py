@@ -34,7 +34,7 @@ class Coded(NamedTuple):
     labels: tuple[Any, ...]
 
 
-def check_labels(labels: Any, argument: str) -> tuple[Any, ...]:
+def check_labels(labels: Any, argument: str, *, limited: bool = True) -> tuple[Any, ...]:
     """Validate the states or symbols that a user declares.
 
     Parameters
@@ -43,6 +43,8 @@ def check_labels(labels: Any, argument: str) -> tuple[Any, ...]:
         Distinct hashable values, in order. A string stands for its characters.
     argument : str
         The name of the user's argument, for messages.
+    limited : bool
+        Whether to refuse more than `MAX_LABELS`.
 
     Returns
     -------
@@ -61,7 +63,8 @@ def check_labels(labels: Any, argument: str) -> tuple[Any, ...]:
     result = tuple(map(plain, np.asarray(labels) if hasattr(labels, "dims") else labels))
     if not result:
         raise ValueError(f"{argument}= is empty. List at least one label.")
-    _check_size(len(result), f"{argument}=")
+    if limited:
+        _check_size(len(result), f"{argument}=")
     seen = set()
     for label in result:
         try:

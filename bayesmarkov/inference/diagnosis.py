@@ -3,7 +3,7 @@
 import numpy as np
 import xarray as xr
 
-from ..data.aligned import listing
+from ..data.columns import listing
 from ..priors.rows import Rows
 from .problem import Problem
 
@@ -120,6 +120,6 @@ def unlearned_rows(problem: Problem) -> list[str]:
     empty = np.flatnonzero(rows.sticks.any(1) & ~(problem.counts * rows.free).any(1))
     if not len(empty):
         return []
-    states = listing(process.states[k] for k in empty)
+    states = listing([process.states[k] for k in empty])
     but = "" if problem.conjugate is not None else ", but for what gaps and first states imply"
-    return [f"No data on moves out of {states}: each such row keeps its prior{but}."]
+    return [f"No data on moves out of [{states}]: each such row keeps its prior{but}."]

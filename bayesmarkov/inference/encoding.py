@@ -19,15 +19,6 @@ class Encoded(NamedTuple):
     offsets: np.ndarray  # (N + 1,)
 
 
-class Pairs(NamedTuple):
-    """Counts of moves whose two ends are both seen."""
-
-    moves: np.ndarray
-    origins: np.ndarray
-    targets: np.ndarray
-    counts: np.ndarray
-
-
 class Stretches(NamedTuple):
     """Distinct runs of steps that need the forward recursion, and how often each occurs."""
 
@@ -74,25 +65,6 @@ def stretches(
 def whole_sequences(encoded: Encoded) -> Stretches:
     starts, stops = encoded.offsets[:-1], encoded.offsets[1:]
     return stretches(encoded, starts, stops, np.ones(len(starts), bool))
-
-
-def adjacent_pairs(encoded: Encoded, n_states: int) -> Pairs:
-    """Count an observed chain's moves between neighbouring steps."""
-    base, n_kinds = n_states + 1, len(encoded.design.inputs)  # the extra code is the gap
-    shape = (n_kinds, base, base)
-    cells = np.multiply(encoded.rows[:-1], base, dtype=np.int64)
-    cells += encoded.rows[1:]
-    if n_kinds > 1:
-        cells += np.multiply(encoded.design.moves[:-1], base**2, dtype=np.int64)
-    cells[encoded.offsets[1:-1] - 1] = base**2 - 1
-    if np.prod(shape) <= len(cells):
-        counts = np.bincount(cells)
-        cells, counts = np.flatnonzero(counts), counts[counts > 0]
-    else:
-        cells, counts = np.unique(cells, return_counts=True)
-    moves, origins, targets = np.unravel_index(cells, shape)
-    seen = (origins < n_states) & (targets < n_states)
-    return Pairs(moves[seen], origins[seen], targets[seen], counts[seen].astype(float))
 
 
 def bridges(encoded: Encoded, from_initial: bool) -> Stretches:

@@ -25,7 +25,7 @@ def build_model(problem: Problem) -> pm.Model:
     with pm.Model(coords=coords, model=None) as model:
         initial = process.initial.build() if isinstance(process.initial, Rows) else None
         matrices = process.dynamics.build(encoded.design.inputs)
-        if process.recurrent is not None:
+        if process.has_stationary:
             law = pm.Deterministic("stationary", stationary_distribution(matrices[0]), dims="state")
             if process.initial == "stationary":
                 initial = pm.Deterministic("initial", law, dims="state")

@@ -7,12 +7,13 @@ from typing import Self
 import numpy as np
 
 from ..data import Sequences
+from ..data.pairs import Pairs, adjacent_pairs
 from ..emissions.channel import Observations
 from ..priors.parameter import Values
 from ..priors.rows import Rows
 from ..transitions.dynamics import Design
 from ..transitions.homogeneous import Homogeneous
-from .encoding import Encoded, Pairs, Stretches, adjacent_pairs, bridges, encode, whole_sequences
+from .encoding import Encoded, Stretches, bridges, encode, whole_sequences
 from .process import Process, require_possible
 from .symmetry import Symmetry
 
@@ -33,7 +34,8 @@ class Problem:
         if process.hidden:
             problem = cls(process, data, encoded, None, whole_sequences(encoded))
         else:
-            pairs = adjacent_pairs(encoded, len(process.states))
+            codes, moves = encoded.observations[0].codes, encoded.design.moves
+            pairs = adjacent_pairs(codes, data.offsets, len(process.states), moves)
             problem = cls(process, data, encoded, pairs, bridges(encoded, bool(process.initial)))
         if problem._has_zeros():
             # Any values inside the prior's support have the same zeros.
@@ -66,10 +68,8 @@ class Problem:
     @cached_property
     def counts(self) -> np.ndarray:
         """An observed chain's moves between neighbouring steps, (K, K)."""
-        counts = np.zeros(self.process.dynamics.support.shape)
-        if self.pairs is not None:
-            np.add.at(counts, (self.pairs.origins, self.pairs.targets), self.pairs.counts)
-        return counts
+        n = len(self.process.states)
+        return np.zeros((n, n)) if self.pairs is None else self.pairs.table(n)
 
     @cached_property
     def conjugate(self) -> tuple[Rows, ...] | None:

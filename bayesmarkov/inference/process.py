@@ -6,11 +6,11 @@ from typing import Literal
 
 import numpy as np
 
-from ..analysis.structure import closed_classes
+from ..analysis.chain import Chain
+from ..analysis.structure import Structure
 from ..data import Sequences
 from ..data.aligned import Labels
 from ..emissions.channel import Channel
-from ..kernels import elimination
 from ..kernels.support import first_impossible_step
 from ..kernels.tables import Tables
 from ..priors.parameter import STATE_DIMS, Parameter, Values
@@ -56,20 +56,23 @@ class Process:
         return coords
 
     @cached_property
-    def recurrent(self) -> np.ndarray | None:
-        """The states that carry the stationary distribution, if there is exactly one."""
-        closed = closed_classes(self.dynamics.support)
-        return closed[0] if len(closed) == 1 else None
+    def structure(self) -> Structure:
+        return Structure(self.dynamics.support)
+
+    @property
+    def has_stationary(self) -> bool:
+        """Whether there is exactly one stationary distribution."""
+        return len(self.structure.closed) == 1
 
     def completed(self, values: Values, shape: tuple[int, ...]) -> Values:
         """`values` of the unknowns, with leading axes `shape`, and all that follows from them."""
         values = {
             k: np.broadcast_to(x, shape + x.shape) for k, x in self.constants.items()
         } | values
-        if self.recurrent is not None and "stationary" not in values:
+        if self.has_stationary and "stationary" not in values:
             n = len(self.states)
-            matrices = np.array(values["transition"].reshape(-1, n, n), order="C", copy=None)
-            laws = elimination.stationary(matrices, self.recurrent)
+            matrices = np.require(values["transition"].reshape(-1, n, n), float, ["C", "W"])
+            laws = Chain(matrices, self.structure).class_laws
             values["stationary"] = laws.reshape(*shape, n)
         if self.initial == "stationary":
             values["initial"] = values["stationary"]

@@ -91,7 +91,7 @@ class Model(ABC):
             fixed = distribution(initial, states, "initial")
             initial = Rows("initial", ("state",), np.zeros(len(states)), fixed)
         process = Process(states, initial, Homogeneous(self.transition, states), channels, hidden)
-        if process.initial == "stationary" and process.recurrent is None:
+        if process.initial == "stationary" and not process.has_stationary:
             raise ValueError(
                 "initial='stationary' needs one stationary distribution, but the transition prior "
                 "has several closed classes. Estimate or fix the initial distribution instead."

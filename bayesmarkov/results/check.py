@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 from scipy import stats
 
-from ..data.aligned import listing
+from ..data.columns import listing
 from ..inference.diagnosis import by_entry, entry_names, varies
 from ..inference.problem import Problem
 from ..priors.parameter import Values

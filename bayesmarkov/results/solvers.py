@@ -54,7 +54,7 @@ def _conjugate(problem: Problem) -> dict[str, Solved]:
         concentration = np.where(rows.free, rows.concentration + counts[rows.name], 0.0)
         mean, sd = reference.dirichlet_moments(concentration, rows.fixed)
         solved[rows.name] = Solved(mean, 0 * mean, "closed form", sd)
-        if rows.name == "transition" and process.recurrent is not None:
+        if rows.name == "transition" and process.has_stationary:
             estimate = reference.stationary_mean(concentration, rows.fixed)
             solved["stationary"] = Solved(*estimate, "quadrature")
     return solved
@@ -124,7 +124,7 @@ def _completed(problem: Problem, values: Values, stationary: bool) -> Values:
     values = {
         k: np.broadcast_to(x, (size, *x.shape)) for k, x in process.constants.items()
     } | values
-    if stationary and process.recurrent is not None:
+    if stationary and process.has_stationary:
         values["stationary"] = reference.stationary_by_solve(values["transition"])
     if process.initial == "stationary":
         values["initial"] = values["stationary"]

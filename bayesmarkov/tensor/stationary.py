@@ -8,7 +8,7 @@ import pytensor.tensor as pt
 from pytensor.compile.builders import SymbolicOp
 from pytensor.tensor import TensorVariable
 
-from ..kernels.elimination import sole_stationary
+from ..kernels.dense import sole_stationary
 from .dispatch import runs_on_numba
 
 

@@ -1,0 +1,121 @@
+"""Between users' labels and the array core's positions."""
+
+from collections.abc import Hashable, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..data.aligned import aligned, coordinate, distribution, position
+from ..priors.parameter import STATE_DIMS
+
+
+class Labelling:
+    """The states of a matrix, and the coordinates over its draws."""
+
+    def __init__(self, states: Any, lead: xr.Coordinates) -> None:
+        self.states, self.lead = states, lead
+        self.labels = np.arange(len(states)) if isinstance(states, range) else coordinate(states)
+        self._coords: dict[tuple[str, ...], xr.Coordinates] = {}
+
+    @cached_property
+    def _places(self) -> Any:
+        if isinstance(self.states, range):
+            return self.states
+        return {state: k for k, state in enumerate(self.states)}
+
+    def is_state(self, label: Any) -> bool:
+        return isinstance(label, Hashable) and label in self._places
+
+    def place(self, label: Any, argument: str) -> int:
+        label = _plain(label)
+        if isinstance(self.states, range) or not self.is_state(label):
+            return position(label, self.states, argument)
+        return self._places[label]
+
+    def _is_one(self, given: Any) -> bool:
+        return isinstance(given, str) or not np.iterable(given) or self.is_state(given)
+
+    def mask(self, given: Any, argument: str) -> np.ndarray:
+        """One state, several, or booleans over all, as a mask."""
+        mask = np.zeros(len(self.states), bool)
+        if self._is_one(given):
+            mask[self.place(given, argument)] = True
+        elif self._is_mask(given):
+            mask = aligned(given, (self.states,), argument) > 0
+        else:
+            mask[[self.place(label, argument) for label in given]] = True
+        if not mask.any():
+            raise ValueError(f"{argument} must name at least one state.")
+        return mask
+
+    def _is_mask(self, given: Any) -> bool:
+        # True equals 1, so booleans would otherwise be taken for the states 0 and 1.
+        if isinstance(given, list | tuple):
+            flags = bool(given) and all(isinstance(x, bool | np.bool_) for x in given)
+            return flags and self.labels.dtype != bool
+        return pd.api.types.is_bool_dtype(getattr(given, "dtype", None))
+
+    def laws(self, start: Any, argument: str) -> np.ndarray:
+        """A state, a distribution, or one for each draw, as (1 or D, K)."""
+        if isinstance(start, xr.DataArray) and start.ndim > 1:
+            sizes = {**self.lead.sizes, "state": len(self.states)}
+            if start.sizes == sizes:
+                arranged = start.reindex(state=self.labels).transpose(*sizes)
+                laws = arranged.values.reshape(-1, len(self.states))
+                if laws.min() >= 0 and np.abs(laws.sum(1) - 1).max() < 1e-8:
+                    return laws
+            raise ValueError(
+                f"{argument} must hold probabilities that sum to 1 over this chain's states, "
+                f"with sizes {sizes}."
+            )
+        if self._is_one(start):
+            return np.eye(1, len(self.states), self.place(start, argument))
+        if not isinstance(start, Mapping) and not np.ndim(start):
+            raise ValueError(f"{argument} must be a state, or probabilities over the states.")
+        return distribution(start, self.states, argument)[None]
+
+    def named(self, places: np.ndarray) -> list[Any]:
+        return self.labels[places].tolist()
+
+    def wrap(self, name: str, values: np.ndarray, *dims: str, **coords: Any) -> xr.DataArray:
+        """Label `values` (D, ...). Dimensions over states hold them all, unless in `coords`."""
+        over_states = tuple(dim for dim in dims if dim in STATE_DIMS and dim not in coords)
+        if over_states not in self._coords:  # building indexes costs more than a small solve
+            self._coords[over_states] = self.lead.assign(dict.fromkeys(over_states, self.labels))
+        shaped = values.reshape((*self.lead.sizes.values(), *values.shape[1:]))
+        known = self._coords[over_states]
+        return xr.DataArray(
+            shaped, known.assign(coords) if coords else known, (*self.lead.dims, *dims), name
+        )
+
+
+def _plain(label: Any) -> Any:
+    """A label taken out of an array or a simulated path, as the Python value that it holds."""
+    boxed = isinstance(label, np.generic | np.ndarray | xr.DataArray) and not label.ndim
+    return label.item() if boxed else label
+
+
+def quantiles(draws: xr.DataArray, levels: Any = (0.025, 0.5, 0.975)) -> pd.DataFrame:
+    """Posterior quantiles of each entry, which exist even where the posterior mean is infinite.
+
+    Parameters
+    ----------
+    draws : DataArray, (chain, draw, ...)
+        Infinite values are allowed.
+    levels : probabilities
+
+    Examples
+    --------
+    >>> quantiles(xr.DataArray([[1.0, 2.0, np.inf]], dims=("chain", "draw")), [0.5, 0.9])
+    quantile  0.5  0.9
+    0         2.0  inf
+    """
+    over = [dim for dim in ("chain", "draw") if dim in draws.dims]
+    levels, entries = np.atleast_1d(levels), draws.isel(dict.fromkeys(over, 0), drop=True)
+    values = draws.transpose(*over, ...).values.reshape(-1, entries.size) if entries.size else None
+    found = None if values is None else np.quantile(values, levels, 0, method="inverted_cdf").T
+    index = entries.coords.to_index() if entries.ndim else None
+    return pd.DataFrame(found, index, pd.Index(levels, name="quantile"), dtype=float)
