@@ -19,10 +19,12 @@ LONGEST_WAIT = 1e280
 class Chain:
     """Results have a leading axis over draws, of length 1 for a known matrix."""
 
-    def __init__(self, matrix: Any, structure: Structure) -> None:
+    def __init__(self, matrix: Any, structure: Structure, drawn: bool = False) -> None:
         self.matrix, self.structure = matrix, structure
         self.is_sparse = sparse.issparse(matrix)
         self.n_draws, self.size = 1 if self.is_sparse else len(matrix), structure.size
+        # A posterior's floored entries are arbitrary anyway, so underflow is no reason to refuse.
+        self.known = self.n_draws == 1 and not drawn
 
     @classmethod
     def of(cls, matrix: Any) -> Self:
@@ -93,8 +95,7 @@ class Chain:
                 len(members) ** 3 / 3,
             )
             pivot = min(pivots)
-        # A posterior's floored entries are arbitrary anyway, so this is for known matrices.
-        if self.n_draws == 1 and pivot < 1 / LONGEST_WAIT:
+        if self.known and pivot < 1 / LONGEST_WAIT:
             others = np.delete(members, laws[0, members].argmax())
             require_resolved(self.solve(others, np.ones((1, len(others), 1))))
 

@@ -69,11 +69,8 @@ def simulate(
     chain: Chain, laws: np.ndarray, n_paths: int, steps: int, rng: np.random.Generator
 ) -> np.ndarray:
     """State codes (D, paths, steps) of paths whose first states are drawn from `laws`."""
-    paths = np.empty(chain.room_for(n_paths, steps), np.int64)
-    cumulative = np.broadcast_to(laws, (chain.n_draws, chain.size)).cumsum(1)
-    for draw, row in enumerate(cumulative):
-        paths[draw, :, 0] = row.searchsorted(rng.random(n_paths) * row[-1], "right")
+    paths = rng.integers(2**63, size=chain.room_for(n_paths, steps))
     graph = chain.structure.graph
     indptr, targets = graph.indptr.astype(np.int64), graph.indices.astype(np.int32, copy=False)
-    walk(indptr, targets, np.ascontiguousarray(chain.weights), rng, paths)
+    walk(indptr, targets, np.ascontiguousarray(chain.weights), np.array(laws, order="C"), paths)
     return paths

@@ -18,7 +18,7 @@ class Labelling:
     def __init__(self, states: Any, lead: xr.Coordinates) -> None:
         self.states, self.lead = states, lead
         self.labels = np.arange(len(states)) if isinstance(states, range) else coordinate(states)
-        self._coords: dict[tuple[str, ...], xr.Coordinates] = {}
+        self._templates: dict[Any, xr.DataArray | None] = {}
 
     @cached_property
     def _places(self) -> Any:
@@ -82,14 +82,15 @@ class Labelling:
 
     def wrap(self, name: str, values: np.ndarray, *dims: str, **coords: Any) -> xr.DataArray:
         """Label `values` (D, ...). Dimensions over states hold them all, unless in `coords`."""
-        over_states = tuple(dim for dim in dims if dim in STATE_DIMS and dim not in coords)
-        if over_states not in self._coords:  # building indexes costs more than a small solve
-            self._coords[over_states] = self.lead.assign(dict.fromkeys(over_states, self.labels))
         shaped = values.reshape((*self.lead.sizes.values(), *values.shape[1:]))
-        known = self._coords[over_states]
-        return xr.DataArray(
-            shaped, known.assign(coords) if coords else known, (*self.lead.dims, *dims), name
-        )
+        # Building indexes costs more than a small solve, so the last of each kind is reused.
+        template = self._templates.get((name, dims))
+        if coords or template is None or template.shape != shaped.shape:
+            axes = {dim: self.labels for dim in dims if dim in STATE_DIMS} | coords
+            nothing = np.broadcast_to(0.0, shaped.shape)
+            template = xr.DataArray(nothing, self.lead.assign(axes), (*self.lead.dims, *dims), name)
+            self._templates[name, dims] = None if coords else template
+        return template.copy(deep=False, data=shaped)
 
 
 def _plain(label: Any) -> Any:

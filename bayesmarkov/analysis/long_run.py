@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.special import xlog1py, xlogy
 
+from ..data.limits import require_room
 from .chain import Chain
 from .evolution import product
 from .passage import absorption_probability
@@ -55,6 +56,7 @@ def _bisect(matrix: np.ndarray, laws: np.ndarray, distance: float) -> np.ndarray
 
     squares = [matrix]
     while far(squares[-1]).any() and len(squares) < _MOST_DOUBLINGS:
+        require_room((len(squares), *matrix.shape), "The search", "Use relaxation_time().")
         squares.append(product(squares[-1], squares[-1]))
     reached = np.broadcast_to(np.eye(matrix.shape[1]), matrix.shape)
     steps = 1.0 * far(reached)

@@ -86,7 +86,7 @@ class TransitionMatrix:
         allowed = np.asarray(allowed, bool)
         if allowed.shape != matrix.shape[1:] or (matrix.any(0) & ~allowed).any():
             raise ValueError("allowed must be a (K, K) mask that holds every move of every draw.")
-        return cls._of(Chain(matrix, Structure(allowed)), Labelling(states, lead))
+        return cls._of(Chain(matrix, Structure(allowed), drawn=True), Labelling(states, lead))
 
     @classmethod
     def maximum_likelihood(

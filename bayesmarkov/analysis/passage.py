@@ -26,7 +26,7 @@ def arrival(chain: Chain, inside: np.ndarray, ends: np.ndarray) -> tuple[np.ndar
 
 def _resolved(chain: Chain, waits: np.ndarray) -> np.ndarray:
     """`waits`, unless they are so long that a known matrix's underflow could have changed them."""
-    if chain.n_draws == 1:
+    if chain.known:
         require_resolved(waits)
     return waits
 
@@ -76,9 +76,8 @@ def ever_reaching(chain: Chain) -> np.ndarray:
     lost = np.flatnonzero(~(visits.max((1, 2), initial=0) < LONGEST_WAIT))
     for state in transient if len(lost) else ():
         goal = np.arange(chain.size) == state
-        # The extra draw keeps a single lost one from being refused as a known matrix.
-        part = Chain(chain.matrix[[*lost, 0]], structure)
-        result[lost, :, state] = hitting_probability(part, goal, np.zeros_like(goal))[:-1]
+        part = Chain(chain.matrix[lost], structure, drawn=True)
+        result[lost, :, state] = hitting_probability(part, goal, np.zeros_like(goal))
     # Not 1 - 1 / visits, which cancels where a return is unlikely.
     returns = np.einsum("djk,dkj->dj", chain.dense()[:, transient], result[:, :, transient])
     result[:, transient, transient] = returns

@@ -72,7 +72,7 @@ class Process:
         if self.has_stationary and "stationary" not in values:
             n = len(self.states)
             matrices = np.require(values["transition"].reshape(-1, n, n), float, ["C", "W"])
-            laws = Chain(matrices, self.structure).class_laws
+            laws = Chain(matrices, self.structure, drawn=True).class_laws
             values["stationary"] = laws.reshape(*shape, n)
         if self.initial == "stationary":
             values["initial"] = values["stationary"]

@@ -6,7 +6,7 @@ from numba import uint64
 from .compiler import inlined, kernel
 from .elimination import eliminate, normalise, refill, substitute
 
-_LANES, _FEW_STATES = 32, 24
+_LANES, _FEW_STATES = 48, 24
 
 
 @inlined
@@ -20,15 +20,46 @@ def _gather(
 ) -> None:
     """Copy moves among `inside` into lanes, then their total into `outside` as one column."""
     m = len(inside)
-    for lane in range(flows.shape[2]):
-        matrix = matrices[min(first + lane, len(matrices) - 1)]
-        for i in range(m):
-            origin, leaving = uint64(inside[i]), 0.0
+    used = min(flows.shape[2], len(matrices) - first)  # spare lanes keep what they held
+    for i in range(m):
+        origin = uint64(inside[i])
+        if flows.shape[2] == 1:
             for j in range(m):
-                flows[i, j, lane] = matrix[origin, uint64(inside[j])]
-            for j in outside:
-                leaving += matrix[origin, uint64(j)]
-            flows[i, m, lane] = leaving
+                flows[i, j, 0] = matrices[first, origin, uint64(inside[j])]
+        else:
+            for j in range(m):
+                target = uint64(inside[j])
+                for lane in range(used):
+                    flows[i, j, lane] = matrices[uint64(first + lane), origin, target]
+        for lane in range(used):
+            flows[i, m, lane] = 0.0
+        for j in range(len(outside)):
+            for lane in range(used):
+                flows[i, m, lane] += matrices[uint64(first + lane), origin, uint64(outside[j])]
+
+
+@kernel
+def _refill_lanes(flows: np.ndarray, pivots: np.ndarray, masses: np.ndarray) -> bool:
+    """`refill` and `normalise` for all lanes at once. False if plain floats lack the range."""
+    m, lanes = pivots.shape
+    extreme = 0
+    for lane in range(lanes):
+        masses[m - 1, lane] = masses[m, lane] = 1.0  # the extra row is the total
+    for back in range(2, m + 1):
+        k = uint64(m - back)
+        for lane in range(lanes):
+            masses[k, lane] = 0.0
+        for i in range(k + uint64(1), uint64(m)):
+            for lane in range(lanes):
+                masses[k, lane] += masses[i, lane] * flows[i, k, lane]
+        for lane in range(lanes):
+            mass = masses[k, lane] = masses[k, lane] / pivots[k, lane]
+            masses[m, lane] += mass
+            extreme += not ((mass > 1e-100) & (mass < 1e100) & (pivots[k, lane] > 1e-100))
+    for k in range(m):
+        for lane in range(lanes):
+            masses[k, lane] /= masses[m, lane]
+    return extreme == 0
 
 
 @kernel
@@ -38,9 +69,15 @@ def stationary(matrices: np.ndarray, members: np.ndarray, laws: np.ndarray) -> f
     lanes, smallest = _lanes(len(matrices), m), 1.0
     flows, pivots = np.empty((m, m + 1, lanes)), np.empty((m, lanes))
     mass, levels = np.empty(m), np.empty(m, np.int64)
+    masses = np.empty((m + 1, lanes))
     for first in range(0, len(matrices), lanes):
         _gather(matrices, first, members, members[:0], flows)
         eliminate(flows, pivots, m)
+        if lanes > 1 and _refill_lanes(flows, pivots, masses):
+            for lane in range(min(lanes, len(matrices) - first)):
+                for k in range(m):
+                    laws[uint64(first + lane), uint64(members[k])] = masses[k, lane]
+            continue
         for lane in range(min(lanes, len(matrices) - first)):
             refill(flows, pivots, lane, mass, levels)
             normalise(mass, levels)
@@ -60,15 +97,15 @@ def solve(matrices: np.ndarray, inside: np.ndarray, outside: np.ndarray, sides: 
     for first in range(0, n_draws, lanes):
         used = min(lanes, n_draws - first)
         _gather(matrices, first, inside, outside, flows)
-        for lane in range(used):
-            for i in range(m):
-                for column in range(c):
+        for i in range(m):
+            for column in range(c):
+                for lane in range(used):
                     flows[i, uint64(m + 1 + column), lane] = sides[first + lane, i, column]
         eliminate(flows, pivots, m + 1)
         substitute(flows, solution)
-        for lane in range(used):
-            for i in range(m):
-                for column in range(c):
+        for i in range(m):
+            for column in range(c):
+                for lane in range(used):
                     sides[first + lane, i, column] = solution[i, column, lane]
 
 

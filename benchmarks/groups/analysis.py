@@ -32,10 +32,12 @@ def over_draws(n_states, target):
         "deeptime": looped(analysis.stationary_distribution, matrices),
         "PyDTMC": looped(lambda x: MarkovChain(x).pi, matrices),
     }
-    yield time_row(f"4,000 stationary distributions, K = {n_states}", best_time(stationary), peers, target)
+    yield time_row(
+        f"4,000 stationary distributions, K = {n_states}", best_time(stationary), peers, target
+    )
     peers = {
         "deeptime": looped(lambda x: analysis.mfpt(x, 0), matrices),
-        "PyDTMC": looped(lambda x: MarkovChain(x).hitting_times([0]), matrices),
+        "PyDTMC": looped(lambda x: MarkovChain(x).hitting_times("mean", [0]), matrices),
     }
     ours = best_time(lambda: posterior.mean_passage_time(0))
     yield time_row(f"4,000 passage times to a state, K = {n_states}", ours, peers, target)

@@ -30,7 +30,11 @@ def pattern(rng, kind, n=400):
     elif kind == "hub":
         edges = path + sparse.coo_array((np.ones(n), (np.arange(n), np.zeros(n, int))), (n, n))
     elif kind == "one-way":
-        return sparse.csr_array(path + sparse.eye_array(n, k=1 - n) + sparse.random_array((n, n), density=0.004, rng=rng))
+        return sparse.csr_array(
+            path
+            + sparse.eye_array(n, k=1 - n)
+            + sparse.random_array((n, n), density=0.004, rng=rng)
+        )
     else:
         edges = path
     return sparse.csr_array(edges + edges.T)
@@ -41,7 +45,11 @@ def test_sparse_elimination_matches_dense_in_every_entry(rng, kind):
     weights = pattern(rng, kind)
     weights.data = rng.random(weights.nnz) * np.where(rng.random(weights.nnz) < 0.02, 1e-17, 1)
     whole, ending = chain_of(weights), chain_of(weights, absorbing=[3, 250, 399])
-    for chain, method in [(whole, "stationary"), (ending, "absorption_probability"), (ending, "absorption_time")]:
+    for chain, method in [
+        (whole, "stationary"),
+        (ending, "absorption_probability"),
+        (ending, "absorption_time"),
+    ]:
         expected = getattr(bm.TransitionMatrix(chain.probabilities), method)()
         np.testing.assert_allclose(getattr(chain, method)(), expected, rtol=1e-12)
 
