@@ -7,3 +7,4 @@ from .models.chain import MarkovChain as MarkovChain
 from .models.hmm import HMM as HMM
 from .priors.dirichlet import Dirichlet as Dirichlet
 from .results.fit import Fit as Fit
+from .walk.classifier import RandomWalkClassifier as RandomWalkClassifier

@@ -100,7 +100,7 @@ def test_iteration_is_used_only_where_it_is_certified(rng, monkeypatch, link):
     exact = chains[0].stationary(), chains[1].absorption_probability()
 
     monkeypatch.setattr(sparse_solver, "_CHEAP", 0)
-    monkeypatch.setattr(sparse_solver, "_CHEAP_PER_MOVE", 0)
+    monkeypatch.setattr(sparse_solver, "_ITERATION_COST", 1e-9)
     if link == 1:
         monkeypatch.delattr(sparse_solver.SparseSystem, "_arranged")
     iterated = chain_of(weights).stationary(), chains[1].absorption_probability()

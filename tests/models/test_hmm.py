@@ -86,12 +86,13 @@ def test_check_disagrees_with_corrupted_draws(fit):
     shift = 0.5 * emission[..., 1, 0].std() * np.array([[0, 0, 0], [1, -1, 0]])
     check = corrupted(fit, emission=emission + shift)
     assert check.verdict == "disagree"
-    assert "emission[1, a]" in check.reason
+    assert list(check.table.query("not agrees").index) == ["emission[1, a]", "emission[1, b]"]
 
 
 def test_check_disagrees_with_draws_from_another_prior(symbols):
     flat = bm.HMM(2).fit(symbols, **QUIET)
-    other = bm.HMM(2, transition=bm.Dirichlet(10.0)).fit(symbols, **QUIET)
+    with warnings.catch_warnings(action="ignore", category=bm.SamplingWarning):
+        other = bm.HMM(2, transition=bm.Dirichlet(10.0)).fit(symbols, **QUIET)
     flat.idata = other.idata
     assert flat.check().verdict == "disagree"
 

@@ -1,0 +1,1 @@
+"""Semi-supervised classification by absorbing random walks."""

@@ -1,0 +1,215 @@
+"""The scikit-learn estimator."""
+
+import warnings
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import (
+    assert_all_finite,
+    check_consistent_length,
+    check_is_fitted,
+    check_non_negative,
+    column_or_1d,
+    validate_data,
+)
+
+from ..analysis.matrix import TransitionMatrix
+from ..data.limits import require_room, whole_number
+from .absorption import absorbing_walk, endings, redrawn
+from .graph import AUTO_NEIGHBOURS, Graph, Scaling
+
+
+class RandomWalkClassifier(ClassifierMixin, BaseEstimator):
+    """Label each point by where a random walk from it ends.
+
+    Pairs are weighted by ``exp(-|xi - xj|^2 / bandwidth)``, rows are scaled to 1, and labelled
+    points absorb the walk. In `y`, -1, None and NaN mean unlabelled.
+
+    Parameters
+    ----------
+    bandwidth : float or "auto"
+        A number is in the data's own squared units. "auto" scales each feature to its range, and
+        gives each point a bandwidth from the distance to its last neighbour.
+    n_neighbors : int, "auto" or None
+        Points are linked if either is among the other's nearest; "auto" is 10. None links all.
+    balance : bool
+        Divide each class's absorption probabilities by their mean, so that no class wins only
+        because its labels are easy to reach. False keeps them raw.
+    kernel : {"rbf", "precomputed"}
+        With "precomputed", `X` holds the weights from each point to each training point.
+
+    Attributes
+    ----------
+    classes_ : (classes,)
+    label_distributions_ : (n, classes)
+    transduction_ : (n,)
+        The likeliest class of each training point.
+    unreachable_ : (n,) bool
+        Points that can reach no label. They get `class_prior_`, the labels' frequencies.
+    walk_ : TransitionMatrix
+
+    Examples
+    --------
+    >>> points = [[0.0], [0.1], [0.2], [0.9], [1.0], [1.1]]
+    >>> RandomWalkClassifier().fit(points, [0, -1, -1, -1, -1, 1]).transduction_
+    array([0, 0, 0, 1, 1, 1])
+    """
+
+    def __init__(
+        self,
+        bandwidth: Any = "auto",
+        n_neighbors: Any = "auto",
+        balance: bool = True,
+        kernel: str = "rbf",
+    ) -> None:
+        self.bandwidth, self.n_neighbors = bandwidth, n_neighbors
+        self.balance, self.kernel = balance, kernel
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self.kernel == "precomputed"
+        return tags
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Solve for the class probabilities of every point in `X`."""
+        X = self._validated(X, reset=True)
+        self.classes_, self._codes = _read_labels(y)
+        check_consistent_length(X, self._codes)
+        labelled = self._codes >= 0
+        self.class_prior_ = np.bincount(self._codes[labelled]) / labelled.sum()
+        self._walk = absorbing_walk(self._training_weights(X), labelled)
+        ends = endings(self._walk, self._codes, len(self.classes_))
+        self.unreachable_ = ~ends[:, :-1].any(1)
+        _warn_of(self.unreachable_)
+        self.label_distributions_ = self._distributions(ends)
+        self.transduction_ = self.classes_[self.label_distributions_.argmax(1)]
+        return self
+
+    def _validated(self, X: Any, reset: bool) -> Any:
+        X = validate_data(self, X, reset=reset, accept_sparse="csr", dtype=np.float64)
+        if self.kernel == "precomputed":
+            check_non_negative(X, "a precomputed weight matrix")
+        return sparse.csr_array(X) if sparse.issparse(X) else X
+
+    def _training_weights(self, X: Any) -> Any:
+        if self.kernel == "precomputed":
+            if X.shape[0] != X.shape[1]:
+                raise ValueError(f"Precomputed weights must be square, but have shape {X.shape}.")
+            return X
+        if self.kernel != "rbf":
+            raise ValueError(f"kernel must be 'rbf' or 'precomputed', not {self.kernel!r}.")
+        bandwidth = None if self.bandwidth == "auto" else _positive(self.bandwidth, "bandwidth")
+        count = AUTO_NEIGHBOURS if self.n_neighbors == "auto" else self.n_neighbors
+        count = None if count is None else whole_number(count, "n_neighbors")
+        self._scaling = None if bandwidth else Scaling(X)
+        points = self._scaling(X) if self._scaling else X.copy()
+        self._graph = Graph(points, self._codes, bandwidth, count)
+        return self._graph.among_training_points()
+
+    def _distributions(self, ends: np.ndarray) -> np.ndarray:
+        chances, lost = ends[:, :-1], ends[:, -1:]
+        if self.balance:
+            found = chances[chances.any(1)]
+            chances = chances / found.mean(0)
+            totals = chances.sum(1, keepdims=True)
+            chances = chances * np.divide(1 - lost, totals, out=0 * totals, where=totals > 0)
+        return chances + lost * self.class_prior_
+
+    @property
+    def walk_(self) -> TransitionMatrix:
+        walk = self._walk
+        return TransitionMatrix(walk.matrix if walk.is_sparse else walk.matrix[0])
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The mean of `label_distributions_` over one step from each new point, (m, classes)."""
+        check_is_fitted(self)
+        weights = self._validated(X, reset=False)
+        if self.kernel != "precomputed":
+            weights = self._graph.weights(self._scaling(weights) if self._scaling else weights)
+        mixed = weights @ self.label_distributions_
+        totals = mixed.sum(1, keepdims=True)
+        _warn_of(~(weights @ (1.0 * ~self.unreachable_) > 1e-300))
+        prior = np.tile(self.class_prior_, (len(mixed), 1))
+        return np.divide(mixed, totals, out=prior, where=totals > 1e-300)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The likeliest class of each new point."""
+        probabilities = self.predict_proba(X)
+        return self.classes_[probabilities.argmax(1)]
+
+    def sample(
+        self, draws: int = 200, concentration: float = 10.0, random_seed: Any = None
+    ) -> xr.DataTree:
+        """Draws of `label_distributions_` when the walk's rows are themselves uncertain.
+
+        Each row is Dirichlet, with the kernel's row as its mean and `concentration` as the sum
+        of its parameters: as if that many steps had been seen from each point.
+
+        Returns
+        -------
+        DataTree
+            Its posterior holds `probability`, (chain, draw, point, class), in one chain.
+        """
+        check_is_fitted(self)
+        shape = (1, whole_number(draws, "draws"), *self.label_distributions_.shape)
+        require_room(shape, "The draws", "Ask for fewer draws.")
+        concentration, rng = (
+            _positive(concentration, "concentration"),
+            np.random.default_rng(random_seed),
+        )
+        values = np.empty(shape)
+        for draw in values[0]:
+            walk = redrawn(self._walk, concentration, rng)
+            draw[...] = self._distributions(endings(walk, self._codes, shape[-1]))
+        axes = dict(zip(("chain", "draw", "point"), map(np.arange, shape), strict=False))
+        probability = xr.DataArray(values, axes | {"class": self.classes_})
+        posterior = xr.Dataset({"probability": probability}, attrs={"concentration": concentration})
+        return xr.DataTree.from_dict({"posterior": posterior})
+
+
+def _positive(value: Any, argument: str) -> float:
+    if not isinstance(value, Real) or not 0 < float(value) < np.inf:
+        raise ValueError(f"{argument} must be a positive number, not {value!r}.")
+    return float(value)
+
+
+def _read_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The classes, and each point's code among them or -1."""
+    if y is None:
+        raise ValueError("RandomWalkClassifier requires y to be passed, but the target y is None.")
+    # As objects, or NumPy would turn a -1 or NaN beside text into text.
+    as_objects = isinstance(y, list | tuple) or (isinstance(y, pd.Series) and y.hasnans)
+    labels = column_or_1d(np.array(y, dtype=object) if as_objects else y, warn=True)
+    unlabelled = pd.isna(labels)
+    marks = [-1] if labels.dtype.kind in "biuf" else [-1, "-1", "-1.0", "nan", ""]
+    unlabelled |= pd.Series(labels).isin(marks).to_numpy()
+    if unlabelled.all():
+        raise ValueError(
+            "Input y contains NaN, None or -1 throughout, so no labels. Label a point."
+        )
+    known = labels[~unlabelled]
+    if known.dtype == object and not any(isinstance(label, str) for label in known):
+        known = np.array(known.tolist())
+    assert_all_finite(known, input_name="y")
+    with warnings.catch_warnings():  # one label a class is no sign of a regression target here
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        check_classification_targets(known)
+    codes = np.full(len(labels), -1)
+    classes, codes[~unlabelled] = np.unique(known, return_inverse=True)
+    return classes, codes
+
+
+def _warn_of(unreachable: np.ndarray) -> None:
+    if count := unreachable.sum():
+        warnings.warn(
+            f"{count} of {len(unreachable)} points can reach no labelled point, and get the class "
+            "prior. Label some of them, or raise n_neighbors or bandwidth.",
+            stacklevel=3,
+        )
