@@ -1,16 +1,21 @@
 """Slow, obvious answers and small models that the tests share."""
 
+from copy import copy
 from itertools import product
 from pathlib import Path
 
 import arviz as az
 import numpy as np
 import pandas as pd
+import pytensor
 import pytest
+import xarray as xr
 from scipy import stats
 from scipy.special import logsumexp
 
+from bayesmarkov.inference.sampling import reported
 from bayesmarkov.kernels.tables import Tables
+from bayesmarkov.results.fit import Fit
 
 INITIAL = np.array([0.5, 0.5])
 TRANSITION = np.array([[0.9, 0.1], [0.2, 0.8]])
@@ -110,3 +115,40 @@ def assert_mean(draws, expected, rounding=1e-12):
         error = np.nan_to_num(az.mcse(draws.rename("x")).values)
     tolerance = stats.norm.isf(1e-4 / (2 * error.size)) * error + rounding
     np.testing.assert_array_less(np.abs(draws.mean(("chain", "draw")).values - expected), tolerance)
+
+
+def unsampled(model, data, draws=40, **columns):
+    """A fit whose draws are plausible values and no posterior, so that nothing is compiled."""
+    problem, rng = model._problem(data, **columns), np.random.default_rng(0)
+    starts = [problem.start(rng) for _ in range(draws)]
+    values = {name: np.array([[start[name] for start in starts]]) for name in starts[0]}
+    posterior = reported(problem.process, problem.process.completed(values, (1, draws)))
+    return Fit(model, columns, problem, xr.DataTree.from_dict({"posterior": posterior}))
+
+
+def graph_likelihood(fit, draw=0):
+    """The log-likelihood that the PyMC model gives to one draw, without compiling."""
+    process, model = fit._problem.process, fit.model
+    values = {name: x[0, draw] for name, x in fit._values().items()}
+    free = {}
+    for parameter in process.unknowns:
+        free |= parameter.given(values).free_values(values[parameter.name])
+    inputs = {rv: pytensor.tensor.as_tensor(free[rv.name]) for rv in model.free_RVs}
+    likelihood = pytensor.graph.graph_replace(model["likelihood"], inputs, strict=False)
+    return float(likelihood.eval(mode=pytensor.Mode("py", None)))
+
+
+def one_draw(fit, draw=0):
+    other = copy(fit)
+    other.idata = fit.idata.isel(draw=[draw])
+    return other
+
+
+def quietly(model, data, **keywords):
+    """A fit whose sampling problems, if any, are not the subject of the test."""
+    return model.fit_quietly(data, **{"random_seed": 1, "progressbar": False} | keywords)[0]
+
+
+def assert_frequency(hits, chance):
+    """Within binomial error, at level 1e-5."""
+    assert stats.binomtest(int(np.sum(hits)), np.size(hits), chance).pvalue > 1e-5

@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..data.aligned import aligned, coordinate, distribution, position
-from ..priors.parameter import STATE_DIMS
+from ..data.aligned import STATE_DIMS, aligned, coordinate, distribution, position
 
 
 class Labelling:

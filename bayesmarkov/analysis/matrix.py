@@ -52,11 +52,11 @@ class TransitionMatrix:
             other = probabilities
             if not other._chain.is_sparse:
                 probabilities = other.probabilities
-                if not other._is_labelled:
+                if not other.is_labelled:
                     probabilities = probabilities.drop_vars(_PAIR)
-            elif states is None or not other._is_labelled:
+            elif states is None or not other.is_labelled:
                 probabilities = other.to_sparse()
-                states = other.states if other._is_labelled else states
+                states = other.states if other.is_labelled else states
             else:
                 states = check_labels(states, "states", limited=False)
                 places = pd.Series(np.arange(other._chain.size), other._labelling.labels)
@@ -140,7 +140,7 @@ class TransitionMatrix:
             proposal = np.full((n, n), 1 / n)
         proposer = proposal if isinstance(proposal, cls) else cls(proposal)
         labelling = proposer._labelling
-        if states is not None and not proposer._is_labelled and len(states) == proposer._chain.size:
+        if states is not None and not proposer.is_labelled and len(states) == proposer._chain.size:
             labelling = Labelling(states, labelling.lead)
         weights = aligned(target, (labelling.states,), "target")
         if labelling.lead.dims or not (weights.min() >= 0 and 0 < weights.max() < np.inf):
@@ -151,7 +151,7 @@ class TransitionMatrix:
         return cls._of(balance.metropolis(weights, proposer._chain), labelling)
 
     @property
-    def _is_labelled(self) -> bool:
+    def is_labelled(self) -> bool:
         return not isinstance(self._labelling.states, range)
 
     @property
@@ -259,7 +259,7 @@ class TransitionMatrix:
         shape = whole_number(1 if paths is None else paths, "paths"), whole_number(steps, "steps")
         self._chain.room_for(*shape, -(-self._labelling.labels.itemsize // 8))  # labels can be long
         found = evolution.simulate(self._chain, laws, *shape, np.random.default_rng(random_seed))
-        if self._is_labelled:
+        if self.is_labelled:
             found = self._labelling.labels[found]
         if paths is None:
             return self._wrap("state", found[:, 0], "time")

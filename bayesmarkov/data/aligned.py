@@ -8,6 +8,8 @@ import pandas as pd
 
 from .columns import listing
 
+STATE_DIMS = ("state", "from_state", "to_state")
+
 type Labels = tuple[Hashable, ...]
 
 

@@ -18,14 +18,19 @@ class Frame(NamedTuple):
     fetch: Callable[[Any], Any]
     levels: tuple[Hashable, ...] = ()
 
+    def has(self, names: Any) -> bool:
+        """Whether that column, or all in a list, are present."""
+        names = names if isinstance(names, list) else [names]
+        return all(name in (*self.names, *self.levels) for name in names)
+
     def column(self, name: Any, argument: str) -> Column:
         """Return a column, which may alias the user's data."""
         if not isinstance(name, Hashable) or name not in (*self.names, *self.levels):
             given = repr(name) if isinstance(name, Hashable) else f"a {type(name).__name__}"
-            raise ValueError(
-                f"{argument}= must name a column of data, but is {given}. "
-                f"The columns are {listing(self.names, 40)}."
-            )
+            fault = f"{argument}= must name a column of data, but is {given}"
+            if argument == "columns":
+                fault = f"The model reads the column {given}, which data lacks"
+            raise ValueError(f"{fault}. The columns are {listing(self.names, 40)}.")
         if self.names.count(name) > 1:
             raise ValueError(f"data has several columns named {name!r}. Rename all but one.")
         return as_column(self.fetch(name))

@@ -110,7 +110,7 @@ def encode(
     found = list(dict.fromkeys(value for value in values if value is not None))
     if not found:
         raise ValueError(f"{subject} holds only gaps. Check the column, or give {argument}=.")
-    if not verbatim and (twins := _twins(found)):
+    if not verbatim and (twins := find_twins(found)):
         a, b = (f"{twin!a} ({locate(values.index(twin))})" for twin in twins)
         how = "case or Unicode form" if as_number(twins[0]) is None else "how a number is written"
         raise ValueError(
@@ -213,7 +213,8 @@ def _fold(label: Any) -> Any:
     return unicodedata.normalize("NFKC", key).casefold() if isinstance(key, str) else key
 
 
-def _twins(labels: Sequence[Any]) -> tuple[Any, Any] | None:
+def find_twins(labels: Sequence[Any]) -> tuple[Any, Any] | None:
+    """Two labels that differ only by case, Unicode form or how a number is written."""
     seen: dict[Any, Any] = {}
     for label in labels:
         if (other := seen.setdefault(_fold(label), label)) is not label:

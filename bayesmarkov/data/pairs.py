@@ -13,11 +13,21 @@ class Pairs(NamedTuple):
     targets: np.ndarray
     counts: np.ndarray
 
-    def table(self, n_states: int) -> np.ndarray:
-        """The counts of all kinds together, (K, K)."""
-        table = np.zeros((n_states, n_states))
+    def table(self, n_states: int, order: int = 1) -> np.ndarray:
+        """The counts of all kinds together, (K ** order, K)."""
+        table = np.zeros((n_states**order, n_states))
         np.add.at(table, (self.origins, self.targets), self.counts)
         return table
+
+
+def contexts(codes: np.ndarray, offsets: np.ndarray, n_states: int, order: int) -> np.ndarray:
+    """The last `order` states at each step as the digits of a number; -1 if one is unseen."""
+    result = codes
+    for _ in range(order - 1):
+        earlier = np.append(np.int32(-1), result[:-1])
+        earlier[offsets[:-1]] = -1
+        result = np.where((earlier < 0) | (codes < 0), np.int32(-1), earlier * n_states + codes)
+    return result
 
 
 def adjacent_pairs(

@@ -141,7 +141,8 @@ def _read_frame(
         clock = clock._replace(ranks=clock.ranks[kept])
     times = None if clock is None else clock.values.take(clock.ranks)
     offsets = np.append(0, np.cumsum(lengths[lengths > 0]))
-    result = Sequences(offsets, names[lengths > 0], times, None, columns, sources)
+    rows = None if isinstance(kept, slice) else kept
+    result = Sequences(offsets, names[lengths > 0], times, None, columns, sources, rows=rows)
 
     if clock is not None and (repeated := key[1:] == key[:-1]).any():
         position = first(repeated)

@@ -77,13 +77,16 @@ def normal_step(step: Any) -> Any:
     return step
 
 
-def make_ruler(clock: Clock, offsets: np.ndarray, step: Any) -> Ruler:
-    """Return the scale on which `step`, a number or a frequency, is constant."""
+def make_ruler(clock: Clock, offsets: np.ndarray, step: Any, beyond: int = 0) -> Ruler:
+    """Return the scale on which `step`, a number or a frequency, is constant.
+
+    It reaches `beyond` steps past the last time.
+    """
     ranks, values, wall = clock
     is_number = isinstance(step, int | float)
     if isinstance(values, pd.PeriodIndex) and not is_number:
         starts = values.to_timestamp()
-        ruler = make_ruler(Clock(ranks, starts, starts), offsets, step)
+        ruler = make_ruler(Clock(ranks, starts, starts), offsets, step, beyond)
         return ruler._replace(time_at=lambda *at: ruler.time_at(*at).to_period(values.freq))
     if is_number == (values.dtype.kind in "mM"):
         need = "a frequency such as 'D'" if is_number else "a number"
@@ -101,7 +104,7 @@ def make_ruler(clock: Clock, offsets: np.ndarray, step: Any) -> Ruler:
         return _duration_ruler(clock, pd.Timedelta(offset), local=False)
     if wall is None or offset is None:
         raise ValueError(f"step={step!r} needs dates. For durations give one such as 'D' or 'h'.")
-    grid = pd.date_range(wall.min(), wall.max(), freq=offset.base)
+    grid = pd.date_range(wall.min(), wall.max() + beyond * offset, freq=offset.base)
     marks = grid.get_indexer(wall)[ranks]
     return Ruler(marks, offset.n, lambda at, rows: _from_wall(clock, grid[at], rows), marks < 0)
 

@@ -2,13 +2,15 @@
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesmarkov.data.columns import Column, as_column, clean, factorize, is_text, plain, show_time
-from bayesmarkov.data.labels import Coded, check_plausible, encode
+from bayesmarkov.data.ids import rank_ids
+from bayesmarkov.data.labels import Coded, check_plausible, encode, find_twins
 from bayesmarkov.data.numeric import to_numbers
 
 VALUE = "__value__"
@@ -35,6 +37,8 @@ class Sequences:
         The user's name for each column, for messages; "data" where it had none.
     characters : bool
         Whether the values are a string's characters, where spaces and case are meant.
+    rows : ndarray of length T, or None
+        The row of the user's frame that each step came from, if they are not in order.
     """
 
     offsets: np.ndarray
@@ -44,6 +48,7 @@ class Sequences:
     columns: dict[Hashable, Column]
     sources: dict[Hashable, Any] = field(default_factory=dict)
     characters: bool = False
+    rows: np.ndarray | None = None
 
     @property
     def n_steps(self) -> int:
@@ -55,18 +60,54 @@ class Sequences:
         """The number of steps in each sequence, shape (N,)."""
         return np.diff(self.offsets)
 
+    @cached_property
+    def positions(self) -> np.ndarray:
+        """Each step's place in its sequence, from 0."""
+        return np.arange(self.n_steps) - np.repeat(self.offsets[:-1], self.lengths)
+
+    @property
+    def departures(self) -> np.ndarray:
+        """The steps that another follows."""
+        return np.delete(np.arange(self.n_steps), self.offsets[1:] - 1)
+
+    def until(self, found: np.ndarray) -> np.ndarray:
+        """Mark each sequence's steps up to and including the first where `found` holds."""
+        starts = self.offsets[:-1]
+        if found[starts].all():
+            marked = np.zeros(self.n_steps, bool)
+            marked[starts] = True
+            return marked
+        before = found.cumsum() - found
+        return before == np.repeat(before[starts], self.lengths)
+
+    def last(self, found: np.ndarray) -> np.ndarray:
+        """The last step of each sequence where `found` holds, or -1."""
+        return np.maximum.reduceat(np.where(found, np.arange(len(found)), -1), self.offsets[:-1])
+
     def coordinates(self) -> tuple[np.ndarray, np.ndarray | pd.Index]:
         """Return the sequence and the time of each step; without times, steps count from 0."""
         names = np.repeat(self.names, self.lengths)
-        if self.times is not None:
-            return names, self.times
-        return names, np.arange(self.n_steps) - np.repeat(self.offsets[:-1], self.lengths)
+        return names, self.positions if self.times is None else self.times
 
     def where(self, position: int) -> str:
         """Describe a position among the T steps in the user's terms."""
         i = np.searchsorted(self.offsets, position, side="right") - 1
         place = f"sequence {plain(self.names[i])!r}, step {position - self.offsets[i]}"
         return place if self.times is None else f"{place} (time {show_time(self.times[position])})"
+
+    def row(self, position: int) -> str:
+        """Describe a position by its row in the user's data too."""
+        row = position if self.rows is None else self.rows[position]
+        return self.where(position) if row < 0 else f"row {row} ({self.where(position)})"
+
+    def require_filled(self, key: Hashable, missing: np.ndarray, needed: np.ndarray) -> None:
+        """Refuse a covariate that is `missing` (T,) at any of the steps `needed`."""
+        if len(lacking := needed[missing[needed]]):
+            raise ValueError(
+                f"The covariate {key!r} is missing at {self.row(lacking[0])}, and at "
+                f"{len(lacking) - 1:,} more steps that need it. Fill it in; a forecast takes "
+                "future covariates as future=, and a simulation as data=."
+            )
 
     def subject(self, key: Hashable = VALUE) -> str:
         """Name a column in the user's terms."""
@@ -93,15 +134,28 @@ class Sequences:
             Codes of shape (T,), -1 at gaps, and the labels that they stand for.
         """
         column, subject = self.columns[key], self.subject(key)
+        verbatim = self.characters and key == VALUE
         if column.ndim != 1:
             raise ValueError(f"{subject} holds a vector per step, but {argument} are one label.")
-        coded = encode(column, declared, argument, subject, self.where, self.characters)
-        if declared is None and not self.characters:
+        coded = encode(column, declared, argument, subject, self.where, verbatim)
+        if declared is None and not verbatim:
             check_plausible(coded, argument, subject, self.where)
         return coded
 
+    def categories(self, key: Hashable) -> Coded:
+        """Read a covariate or a subject's id as labels, of which there may be many or none."""
+        codes, labels = rank_ids(self.columns[key], key)
+        if twins := find_twins(labels := labels.tolist()):
+            raise ValueError(
+                f"{self.subject(key)} holds both {twins[0]!a} and {twins[1]!a}, which differ only "
+                "in how they are written. Write them alike."
+            )
+        return Coded(codes, tuple(labels))
+
     def numbers(self, key: Hashable = VALUE) -> np.ndarray:
         """Read a column as float64 of shape (T,) or (T, D), with NaN at gaps."""
+        if isinstance(key, tuple) and key not in self.columns:
+            return np.column_stack([self.numbers(part) for part in key])
         return to_numbers(self.columns[key], self.subject(key), self.where)
 
     def frame(self, keys: Iterable[Hashable]) -> pd.DataFrame:

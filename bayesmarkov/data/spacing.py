@@ -81,7 +81,8 @@ def insert_gaps(data: Sequences, clock: Clock, step: Any, subject: str) -> Seque
         key: pd.api.extensions.take(column, rows, allow_fill=True)
         for key, column in data.columns.items()
     }
-    return replace(data, offsets=offsets, times=times[source], columns=columns)
+    rows = rows if data.rows is None else np.where(rows < 0, -1, data.rows[rows])
+    return replace(data, offsets=offsets, times=times[source], columns=columns, rows=rows)
 
 
 def _differs(measured: np.ndarray, expected: Any, ruler: Ruler) -> np.ndarray:

@@ -1,6 +1,5 @@
 """Emission families: how observations arise from hidden states."""
 
-from .categorical import Categorical
-from .channel import Emission
+import lazy_loader
 
-__all__ = ["Categorical", "Emission"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

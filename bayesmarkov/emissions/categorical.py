@@ -1,14 +1,16 @@
 """Emission of one symbol a step."""
 
 from collections.abc import Hashable
+from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ..data import Sequences, check_labels
 from ..data.aligned import Labels
-from ..priors.dirichlet import Dirichlet
+from ..priors.dirichlet import Dirichlet, stated_rows
 from ..priors.parameter import Values
 from ..priors.rows import Rows
 from .channel import Channel, Emission, Observations
@@ -20,66 +22,107 @@ class Categorical(Emission):
 
     Parameters
     ----------
-    prior : Dirichlet
-        On the rows of the (state, symbol) matrix `emission`. Flat by default.
+    prior : Dirichlet or (state, symbol) matrix
+        On the rows of the matrix `emission`, flat by default. A matrix fixes them.
     symbols : labels, optional
-        Every possible symbol, in order. By default those in the data, sorted.
+        Every possible symbol, in order. By default those in the data, sorted; for a fixed
+        matrix, its column labels or 0 to M - 1.
 
     Examples
     --------
     >>> dna = Categorical(Dirichlet(0.5), symbols="ACGT")
     """
 
-    prior: Dirichlet = field(default_factory=Dirichlet)
+    prior: Any = field(default_factory=Dirichlet)
     symbols: Any = None
 
     def __post_init__(self) -> None:
-        if not isinstance(self.prior, Dirichlet):
-            raise ValueError(f"prior must be a bm.Dirichlet, not {type(self.prior).__name__}.")
-        if self.symbols is not None:
-            object.__setattr__(self, "symbols", check_labels(self.symbols, "symbols"))
+        prior, symbols = deepcopy(self.prior), self.symbols
+        if not isinstance(prior, Dirichlet):
+            prior = pd.DataFrame.from_dict(prior, "index") if isinstance(prior, dict) else prior
+            if np.ndim(prior) != 2:
+                raise ValueError(
+                    f"An emission must be a family such as bm.emissions.Normal(), a bm.Dirichlet "
+                    f"or a (state, symbol) matrix, not {prior!r}."
+                )
+            if symbols is None:
+                symbols = getattr(prior, "columns", range(np.shape(prior)[1]))
+        object.__setattr__(self, "prior", prior)
+        if symbols is not None:
+            object.__setattr__(self, "symbols", check_labels(symbols, "symbols"))
 
     def bind(self, data: Sequences, key: Hashable, states: Labels, prefix: str) -> Channel:
-        symbols = data.labels(key, self.symbols, "symbols").labels
-        rows = self.prior.rows(f"{prefix}emission", {"state": states, f"{prefix}symbol": symbols})
-        return Symbols(key, rows, symbols)
+        symbols = self.symbols or data.labels(key, None, "symbols").labels
+        axes = {"state": states, f"{prefix}symbol": symbols}
+        return Symbols(key, stated_rows(f"{prefix}emission", self.prior, axes), symbols)
 
 
 class Symbols(Channel):
+    labels: Labels
+
     def __init__(self, key: Hashable, rows: Rows, symbols: Labels) -> None:
-        self.key, self.rows, self.symbols = key, rows, symbols
+        self.key, self.rows, self.labels = key, rows, symbols
         self.parameters = (rows,)
 
     @property
     def coords(self) -> dict[str, Labels]:
-        return {self.rows.dims[1]: self.symbols}
+        return {self.rows.dims[1]: self.labels}
+
+    def recorded(self, data: Sequences) -> np.ndarray:
+        codes = self.observe(data).codes
+        return np.where(codes < 0, np.nan, codes)
 
     def observe(self, data: Sequences) -> Observations:
-        codes = data.labels(self.key, self.symbols, "symbols").codes
-        return Observations(np.arange(len(self.symbols)), codes)
+        codes = data.labels(self.key, self.labels, "symbols").codes
+        return Observations(np.arange(len(self.labels)), codes)
 
-    def build(self, distinct: np.ndarray) -> Any:
+    def build(self, tensors: dict[str, Any], distinct: np.ndarray) -> Any:
         from ..tensor.likelihood import safe_log
 
-        return safe_log(self.rows.build()).T
+        return safe_log(tensors[self.rows.name]).T
 
     def log_density(self, values: Values, distinct: np.ndarray) -> np.ndarray:
         with np.errstate(divide="ignore"):
-            return np.log(values[self.rows.name][..., distinct]).swapaxes(-1, -2)
+            return np.log(values[self.rows.name][..., distinct]).mT
 
-    def start(self, rng: np.random.Generator, seen: Observations) -> Values:
+    def tails(self, values: Values, distinct: np.ndarray) -> np.ndarray:
+        rows = values[self.rows.name]
+        both = np.stack([rows.cumsum(-1), rows[..., ::-1].cumsum(-1)[..., ::-1]]) - rows
+        return both[..., distinct].mT
+
+    def generate(
+        self,
+        values: Values,
+        paths: np.ndarray,
+        data: Sequences,
+        at: np.ndarray,
+        rng: np.random.Generator,
+    ) -> np.ndarray:
+        # With each row's cumulative sums raised by its index, one search serves all rows.
+        totals = values[self.rows.name].cumsum(-1)
+        n_draws, n_states, n_symbols = totals.shape
+        index = np.arange(n_draws * n_states).reshape(n_draws, n_states)
+        ladder = (totals / totals[..., -1:] + index[..., None]).ravel()
+        rows = paths[:, at] + index[:, :1]
+        points = np.minimum(rows + rng.random(rows.shape), np.nextafter(rows + 1.0, 0))
+        return ladder.searchsorted(points, "right") - rows * n_symbols
+
+    def start(
+        self, rng: np.random.Generator, seen: Observations, groups: list[np.ndarray] | None
+    ) -> Values:
         # States that persist show as stretches of data with their own frequencies. Those that
         # do not are found from random tilts.
         codes, (n_states, n_symbols) = seen.codes[seen.codes >= 0], self.rows.fixed.shape
         overall = (np.bincount(codes, minlength=n_symbols) + 1) / (len(codes) + n_symbols)
         weights = overall * rng.standard_gamma(1.0, (n_states, n_symbols)) + 0.05 * overall
-        if rng.random() < 0.7:
+        parts = [seen.codes[steps] for steps in groups or ()]
+        if groups is None and rng.random() < 0.7:
             width = int(np.exp(rng.uniform(np.log(3), np.log(max(4, len(codes) / n_states)))))
-            for row, first in zip(
-                weights, rng.integers(len(codes) + 1, size=(n_states,)), strict=True
-            ):
-                row += np.bincount(codes[first : first + width], minlength=n_symbols)
+            firsts = rng.integers(len(codes) + 1, size=(n_states,))
+            parts = [codes[first : first + width] for first in firsts]
+        for row, part in zip(weights, parts, strict=False):
+            row += np.bincount(part + 1, minlength=n_symbols + 1)[1:]
         return {self.rows.name: weights / weights.sum(1, keepdims=True)}
 
     def location(self, values: Values) -> np.ndarray:
-        return values[self.rows.name] @ np.arange(len(self.symbols))
+        return values[self.rows.name] @ np.arange(len(self.labels))

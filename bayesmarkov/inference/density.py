@@ -80,8 +80,10 @@ class Density:
 
     def _unconstrained(self, values: Values) -> list[np.ndarray]:
         free: Values = {}
+        allowed = dict(self._process.constants)
         for parameter in self._process.unknowns:
-            free |= parameter.free_values(parameter.nearest(values[parameter.name]))
+            allowed[parameter.name] = parameter.nearest(values[parameter.name])
+            free |= parameter.given(allowed).free_values(allowed[parameter.name])
         return self._unconstrain(*(free[name] for name in self._free_names))
 
     def position(self, values: Values) -> np.ndarray:

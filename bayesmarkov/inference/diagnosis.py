@@ -120,6 +120,6 @@ def unlearned_rows(problem: Problem) -> list[str]:
     empty = np.flatnonzero(rows.sticks.any(1) & ~(problem.counts * rows.free).any(1))
     if not len(empty):
         return []
-    states = listing([process.states[k] for k in empty])
+    states = listing([process.coords[rows.dims[0]][k] for k in empty])
     but = "" if problem.conjugate is not None else ", but for what gaps and first states imply"
     return [f"No data on moves out of [{states}]: each such row keeps its prior{but}."]

@@ -7,13 +7,12 @@ from typing import Self
 import numpy as np
 
 from ..data import Sequences
-from ..data.pairs import Pairs, adjacent_pairs
+from ..data.pairs import Pairs
 from ..emissions.channel import Observations
-from ..priors.parameter import Values
+from ..priors.parameter import Parameter, Values
 from ..priors.rows import Rows
 from ..transitions.dynamics import Design
-from ..transitions.homogeneous import Homogeneous
-from .encoding import Encoded, Stretches, bridges, encode, whole_sequences
+from .encoding import Encoded, Stretches, bridges, counted, encode, whole_sequences
 from .process import Process, require_possible
 from .symmetry import Symmetry
 
@@ -30,17 +29,14 @@ class Problem:
 
     @classmethod
     def of_sequences(cls, process: Process, data: Sequences) -> Self:
-        encoded = process.encode(data)
+        encoded, order = process.encode(data), process.dynamics.order
         if process.hidden:
             problem = cls(process, data, encoded, None, whole_sequences(encoded))
         else:
-            codes, moves = encoded.observations[0].codes, encoded.design.moves
-            pairs = adjacent_pairs(codes, data.offsets, len(process.states), moves)
-            problem = cls(process, data, encoded, pairs, bridges(encoded, bool(process.initial)))
-        if problem._has_zeros():
-            # Any values inside the prior's support have the same zeros.
-            values = process.completed(problem.start(np.random.default_rng(0)), ())
-            require_possible(process.tables(values, encoded), data)
+            pairs = counted(encoded, len(process.states), order)
+            gaps = bridges(encoded, process.size, order, bool(process.initial))
+            problem = cls(process, data, encoded, pairs, gaps)
+        problem._require_possible(data)
         return problem
 
     @classmethod
@@ -58,51 +54,72 @@ class Problem:
         pairs = Pairs(np.zeros_like(origins), origins, targets, counts[origins, targets])
         return cls(process, None, encoded, pairs, whole_sequences(encoded))
 
-    def _has_zeros(self) -> bool:
-        process, pairs = self.process, self.pairs
+    def _require_possible(self, data: Sequences) -> None:
+        process, pairs, support = self.process, self.pairs, self.process.dynamics.support
         if pairs is not None and not len(self.stretches.weights):
-            return not process.dynamics.support[pairs.origins, pairs.targets].all()
-        supports = [p.support for p in process.parameters if isinstance(p, Rows)]
-        return not all(support.all() for support in [process.dynamics.support, *supports])
+            certain = support[pairs.origins, pairs.targets].all()
+        else:
+            rows = [p.support.all() for p in process.parameters if isinstance(p, Rows)]
+            certain = support.all() and all(rows) and not process.constants
+        if not certain:
+            # Any values inside the prior's support have the same zeros.
+            start = self.start(np.random.default_rng(0))
+            values = process.completed({name: x[None] for name, x in start.items()}, (1,))
+            require_possible(process.tables(values, self.encoded)[0], data)
 
     @cached_property
     def counts(self) -> np.ndarray:
-        """An observed chain's moves between neighbouring steps, (K, K)."""
-        n = len(self.process.states)
-        return np.zeros((n, n)) if self.pairs is None else self.pairs.table(n)
+        """An observed chain's moves between neighbouring steps, (K ** order, K)."""
+        n, order = len(self.process.states), self.process.dynamics.order
+        return np.zeros((n, n)) if self.pairs is None else self.pairs.table(n, order)
+
+    @property
+    def firsts(self) -> np.ndarray:
+        """How many sequences of a conjugate chain start in each state."""
+        return np.bincount(self.stretches.rows, self.stretches.weights, len(self.process.states))
 
     @cached_property
-    def conjugate(self) -> tuple[Rows, ...] | None:
-        """The posterior of each unknown, if it is Dirichlet again."""
+    def conjugate(self) -> tuple[Parameter, ...] | None:
+        """The parameters under their posterior, if it has a closed form."""
         process, stretches = self.process, self.stretches
         if (
-            process.hidden
-            or process.initial == "stationary"
-            or not isinstance(process.dynamics, Homogeneous)
+            self.pairs is None
             or len(stretches.rows) > len(stretches.weights)
+            or (process.initial == "stationary" and len(stretches.rows))
         ):
             return None
-        firsts = np.bincount(stretches.rows, stretches.weights, len(process.states))
-        counts = {"initial": firsts, "transition": self.counts}
-        return tuple(p.updated(counts[p.name]) for p in process.unknowns if isinstance(p, Rows))
+        updated = process.dynamics.updated(self.encoded.design.inputs, self.pairs)
+        if updated is None or not isinstance(process.initial, Rows):
+            return updated
+        return (process.initial.updated(self.firsts), *updated)
 
     @cached_property
     def symmetry(self) -> Symmetry:
         """The relabellings that leave the posterior as it is."""
         process = self.process
+        if not process.hidden:
+            return Symmetry(np.arange(len(process.states)))
         identities = np.zeros(len(process.states))
         for channel, seen in zip(process.channels, self.encoded.observations, strict=True):
-            named = channel.named_states(seen) if process.hidden else np.arange(len(identities))
+            named = channel.named_states(seen)
             identities[named] = named + 1
         return Symmetry(identities, process.parameters)
 
     def start(self, rng: np.random.Generator) -> Values:
         """Random but plausible values of the unknowns."""
         process, n = self.process, len(self.process.states)
-        guess = self.counts + rng.standard_gamma(2.0, (n, n))
+        guess = self.counts + rng.standard_gamma(2.0, self.counts.shape)
+        channels = list(zip(process.channels, self.encoded.observations, strict=True))
+        groups = None
         if process.hidden:
             guess += np.eye(n) * n * rng.choice([0.0, 4.0, 20.0], p=[0.2, 0.4, 0.4])
-        values = {"initial": np.ones(n)} | process.dynamics.start(guess / guess.sum(1)[:, None])
-        for channel, seen in zip(process.channels, self.encoded.observations, strict=True):
-            values |= channel.start(rng, seen)
+            lead, seen = channels[rng.integers(len(channels))]
+            groups = lead.propose(rng, seen, n)
+            if groups is None and len(channels) > 1:
+                groups = channels[0][0].propose(rng, channels[0][1], n)
+        values = {"initial": np.ones(n)} | process.dynamics.start(
+            guess / guess.sum(1)[:, None], rng
+        )
+        for channel, seen in channels:
+            values |= channel.start(rng, seen, groups)
         return {p.name: p.nearest(values[p.name]) for p in process.unknowns}

@@ -1,19 +1,19 @@
 """A model bound to its labels: initial distribution x transition prior x emission channels."""
 
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Literal
+from functools import cached_property, reduce
+from typing import Any, Literal
 
 import numpy as np
 
 from ..analysis.chain import Chain
 from ..analysis.structure import Structure
 from ..data import Sequences
-from ..data.aligned import Labels
+from ..data.aligned import STATE_DIMS, Labels
 from ..emissions.channel import Channel
 from ..kernels.support import first_impossible_step
 from ..kernels.tables import Tables
-from ..priors.parameter import STATE_DIMS, Parameter, Values
+from ..priors.parameter import Parameter, Values
 from ..priors.rows import Rows
 from ..transitions.dynamics import Dynamics
 from .encoding import Encoded, encode
@@ -28,6 +28,11 @@ class Process:
     dynamics: Dynamics
     channels: tuple[Channel, ...]
     hidden: bool
+
+    @cached_property
+    def size(self) -> int:
+        """The number of states in the recursions: contexts, in a chain of higher order."""
+        return len(self.states) ** max(self.dynamics.order, 1)
 
     @cached_property
     def parameters(self) -> tuple[Parameter, ...]:
@@ -45,68 +50,99 @@ class Process:
 
     @cached_property
     def dims(self) -> dict[str, tuple[str, ...]]:
-        derived = {"initial": ("state",), "stationary": ("state",)}
-        return derived | {p.name: p.dims for p in self.parameters}
+        dims: dict[str, tuple[str, ...]] = {"initial": ("state",), "stationary": ("state",)}
+        for channel in self.channels:
+            dims |= channel.derived_dims
+        return dims | {p.name: p.dims for p in self.parameters}
 
     @cached_property
     def coords(self) -> dict[str, Labels]:
-        coords = dict.fromkeys(STATE_DIMS, self.states)
+        coords = dict.fromkeys(STATE_DIMS, self.states) | self.dynamics.coords
         for channel in self.channels:
             coords |= channel.coords
         return coords
 
     @cached_property
     def structure(self) -> Structure:
-        return Structure(self.dynamics.support)
+        support = self.dynamics.support
+        return Structure(np.broadcast_to(support, (self.size, self.size)).copy())
 
     @property
     def has_stationary(self) -> bool:
         """Whether there is exactly one stationary distribution."""
-        return len(self.structure.closed) == 1
+        return self.dynamics.is_steady and len(self.structure.closed) == 1
+
+    def derived(self, xp: Any, values: dict[str, Any]) -> dict[str, Any]:
+        return {k: x for channel in self.channels for k, x in channel.derived(xp, values).items()}
 
     def completed(self, values: Values, shape: tuple[int, ...]) -> Values:
         """`values` of the unknowns, with leading axes `shape`, and all that follows from them."""
-        values = {
-            k: np.broadcast_to(x, shape + x.shape) for k, x in self.constants.items()
-        } | values
+        fixed = {k: np.broadcast_to(x, shape + x.shape) for k, x in self.constants.items()}
+        values = fixed | values
+        values |= self.derived(np, values)
         if self.has_stationary and "stationary" not in values:
-            n = len(self.states)
-            matrices = np.require(values["transition"].reshape(-1, n, n), float, ["C", "W"])
-            laws = Chain(matrices, self.structure, drawn=True).class_laws
+            n = self.size
+            steady = self.dynamics.steady(np, values).reshape(-1, n, n)
+            laws = Chain(
+                np.require(steady, float, ["C", "W"]), self.structure, drawn=True
+            ).class_laws
             values["stationary"] = laws.reshape(*shape, n)
         if self.initial == "stationary":
             values["initial"] = values["stationary"]
         return values
 
+    def prior_draws(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Values:
+        values = {k: np.broadcast_to(x, shape + x.shape) for k, x in self.constants.items()}
+        for parameter in self.unknowns:
+            values[parameter.name] = parameter.given(values).draw(rng, shape)
+        return self.completed(values, shape)
+
     def encode(self, data: Sequences) -> Encoded:
         observations = tuple(channel.observe(data) for channel in self.channels)
-        return encode(self.dynamics.design(data), observations, data.offsets)
+        seen = reduce(np.logical_or, (each.codes >= 0 for each in observations))
+        return encode(self.dynamics.design(data, seen), observations, data.offsets)
 
     def log_emission(
-        self, values: Values, encoded: Encoded, rows: np.ndarray | slice = slice(None)
+        self, values: Values, encoded: Encoded, rows: np.ndarray | None = None
     ) -> np.ndarray:
-        """Those `rows` of the shared table (..., U, K)."""
-        total = np.zeros(())
-        for channel, seen, picks in zip(
-            self.channels, encoded.observations, encoded.picks[:, rows], strict=True
-        ):
-            density = channel.log_density(values, seen.distinct[picks])
-            density[..., picks < 0, :] = 0.0
-            total = total + density
-        return total
+        """The shared table (..., U, K), or those `rows` of it."""
+        parts = []
+        picked = encoded.picks if rows is None else encoded.picks[:, rows]
+        for channel, seen, picks in zip(self.channels, encoded.observations, picked, strict=True):
+            whole = rows is None or len(seen.distinct) <= len(rows)
+            density = channel.log_density(values, seen.distinct if whole else seen.distinct[picks])
+            table = np.empty((*density.shape[:-2], density.shape[-2] + whole, self.size))
+            for k in range(self.size if self.size <= 4 else 0):  # quicker than a short inner loop
+                table[..., : density.shape[-2], k] = density[..., k]
+            if self.size > 4:
+                table[..., : density.shape[-2], :] = density
+            table[..., -1 if whole else picks < 0, :] = 0.0
+            in_order = not whole or (rows is None and len(self.channels) == 1)
+            parts.append(table if in_order else table.take(picks, axis=-2))
+        return reduce(np.add, parts)
 
-    def tables(self, values: Values, encoded: Encoded) -> Tables:
-        """What the kernels take, for one completed set of values."""
-        initial = values.get("initial", np.ones(len(self.states)))[None]
-        matrices = self.dynamics.matrices(values, encoded.design.inputs)
-        return Tables(
-            np.array(initial, order="C"),
-            np.array(matrices, order="C"),
-            encoded.design.moves,
-            np.ascontiguousarray(self.log_emission(values, encoded)),
-            encoded.rows,
-            encoded.offsets,
-        )
+    def tables(self, values: Values, encoded: Encoded) -> list[Tables]:
+        """What the kernels take, for each of the completed `values` (D, ...)."""
+        matrices = self.dynamics.matrices(np, values, encoded.design.inputs)
+        n_draws, moves = len(matrices), encoded.design.moves
+        initial = values.get("initial", np.ones((n_draws, self.size)))
+        if "initial" not in values and (waiting := encoded.waiting).any():
+            # Until its first seen state, a chain that conditions on that state stays where it is.
+            stay = np.broadcast_to(np.eye(self.size), (n_draws, 1, self.size, self.size))
+            moves = np.where(waiting, np.int32(matrices.shape[1]), moves)
+            matrices = np.concatenate([matrices, stay], axis=1)
+        emission = np.require(self.log_emission(values, encoded), float, ["C", "W"])
+        return [
+            Tables(
+                np.array(initial[d, None], order="C"),
+                np.array(matrices[d], order="C"),
+                moves,
+                emission[d] if emission.ndim == 3 else emission,
+                encoded.rows,
+                encoded.offsets,
+            )
+            for d in range(n_draws)
+        ]
 
 
 def require_possible(tables: Tables, data: Sequences) -> None:

@@ -9,7 +9,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ..priors.parameter import STATE_DIMS, Values
+from ..data.aligned import STATE_DIMS
+from ..priors.parameter import Values
 from .process import Process
 from .symmetry import Symmetry, permuted
 
@@ -17,15 +18,16 @@ _MOST_ROUNDS = 50
 _DRAWS_AT_ONCE = 256
 
 
-def features(process: Process, values: Values) -> np.ndarray:
+def features(dims: dict[str, tuple[str, ...]], values: Values) -> np.ndarray:
     """What describes each state by itself in each draw, (D, K, F), given values (D, ...)."""
     columns = []
-    for parameter in process.unknowns:
-        array = values[parameter.name]
-        n_axes = sum(dim in STATE_DIMS for dim in parameter.dims)
-        if n_axes == 2:
-            array = np.einsum("dkk...->dk...", array)
-        if n_axes and parameter.name != "initial":
+    for name, array in values.items():
+        axes = [1 + i for i, dim in enumerate(dims[name]) if dim in STATE_DIMS]
+        array = np.moveaxis(array, axes, range(1, 1 + len(axes)))
+        if len(axes) == 2:
+            own = np.einsum("dkk...->dk...", array)
+            array = own if own.any() else array.sum(2)  # log odds against staying have no diagonal
+        if axes and name != "initial":
             columns.append(array.reshape(*array.shape[:2], -1))
     return np.concatenate(columns, axis=2) if columns else values["initial"][..., None]
 
@@ -79,9 +81,9 @@ def relabelled(process: Process, symmetry: Symmetry, values: Values, logp: np.nd
     """Draws (D, ...) of the unknowns, aligned and in their fixed order."""
     if symmetry.size == 1:
         return values
-    described = features(process, values)
+    described = features(process.dims, values)
     orders = aligning_orders(described, symmetry, int(logp.argmax()))
     key = process.channels[0].location(process.constants | values)
-    if key is None or key.ndim == 1:
+    if key is None or key.ndim == 1 or not np.ptp(key, axis=1).any():
         key = described[..., 0]
     return permuted(values, process.dims, sorted_by(key, orders, symmetry))

@@ -29,17 +29,20 @@ def sample(problem: Problem, settings: Settings) -> xr.DataTree:
     }
     groups = {}
     if not process.unknowns or (settings.method == "auto" and problem.conjugate is not None):
-        values = {rows.name: rows.draw(rng, shape) for rows in problem.conjugate or ()}
+        values = {p.name: p.draw(rng, shape) for p in problem.conjugate or () if p.constant is None}
         attrs["method"] = "exact"
     else:
         values, groups["sample_stats"] = _by_nuts(problem, settings, rng)
         attrs["method"] = "nuts"
-    values = process.completed(values, shape)
-    # Fixed parameters stay out, as in PyMC, unless nothing else is left.
-    hidden = set(process.constants) if process.unknowns else set()
-    groups["posterior"] = labelled(process, {k: x for k, x in values.items() if k not in hidden})
+    groups["posterior"] = reported(process, process.completed(values, shape))
     groups["posterior"].attrs = attrs
     return xr.DataTree.from_dict(dict(sorted(groups.items())))
+
+
+def reported(process: Process, values: Values) -> xr.Dataset:
+    """Completed values without the fixed ones, as in PyMC, unless nothing else is left."""
+    fixed = set(process.constants) if process.unknowns else set()
+    return labelled(process, {k: x for k, x in values.items() if k not in fixed})
 
 
 def labelled(process: Process, values: Values) -> xr.Dataset:

@@ -124,7 +124,7 @@ class _Search:
         """The copy of `position`, among those of equal density by symmetry, nearest `target`."""
         process = self.problem.process
         values = self.density.values(np.stack([target, position]))
-        described = features(process, values)
+        described = features(process.dims, values)
         order = Pivot.at(described, 0).orders(described, self.problem.symmetry)[1]
         return self.density.position(
             permuted({name: x[1] for name, x in values.items()}, process.dims, order)

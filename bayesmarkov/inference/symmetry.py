@@ -7,7 +7,8 @@ from math import factorial, prod
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from ..priors.parameter import STATE_DIMS, Parameter, Values
+from ..data.aligned import STATE_DIMS
+from ..priors.parameter import Parameter, Values
 
 _MOST_PATTERNS = 720
 
@@ -32,6 +33,10 @@ class Symmetry:
 
         everyone = np.arange(n)
         self.blocks: list[list[int]] = []
+        if len(set(identities)) == n:
+            self.blocks = [[state] for state in range(n)]
+            self.patterns = [self.blocks]
+            return
         for state in range(n):
             for block in self.blocks:
                 swapped = everyone.copy()

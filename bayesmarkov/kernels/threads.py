@@ -1,8 +1,9 @@
 """Running kernels, which release the GIL, on every core."""
 
 import os
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import pairwise
 from typing import Any
 
@@ -12,8 +13,20 @@ _WORTH_THREADS = 2e7  # operations
 
 
 def in_threads[T](function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        return list(pool.map(function, items))
+    return list(streamed(function, items))
+
+
+def streamed[T](function: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
+    """The results in order, with only a few computed ahead of the one that is in use."""
+    workers = os.cpu_count() or 1
+    pending: deque[Future[T]] = deque()
+    with ThreadPoolExecutor(workers) as pool:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
 
 
 def over_draws[T](function: Callable[[slice], T], n_draws: int, work_per_draw: float) -> list[T]:

@@ -3,15 +3,16 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..data import VALUE, check_labels, read, read_counts
+from ..data import VALUE, Sequences, check_labels, read_counts
 from ..data.aligned import Labels
+from ..data.limits import whole_number
 from ..emissions.known import KnownStates
 from ..inference.problem import Problem
 from ..inference.process import Process
 from ..inference.settings import Settings
 from ..priors.dirichlet import Dirichlet
 from ..results.fit import Fit
-from .model import Model
+from .model import Model, warned
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,10 +21,13 @@ class MarkovChain(Model):
 
     Parameters
     ----------
-    transition : Dirichlet
-        The prior on the transition matrix. Flat by default.
+    transition : Dirichlet, or a model from `bayesmarkov.transitions`
+        The prior on the transitions. Flat by default.
     states : labels, optional
         Every possible state, in order. By default those in the data, sorted.
+    order : int
+        How many earlier states the next depends on; 0 makes the steps independent. A prior's
+        rows are then contexts, or states that stand for every context that ends in them.
     initial : Dirichlet, probabilities or "stationary", optional
         By default the model conditions on each sequence's first seen state.
 
@@ -36,12 +40,18 @@ class MarkovChain(Model):
 
     transition: Any = field(default_factory=Dirichlet)
     states: Any = None
+    order: int = 1
     initial: Any = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.states is not None:
             object.__setattr__(self, "states", check_labels(self.states, "states"))
+        object.__setattr__(self, "order", whole_number(self.order, "order", least=0))
+        if self.order != 1 and (
+            self.initial is not None or not isinstance(self.transition, Dirichlet)
+        ):
+            raise ValueError(f"order={self.order} takes a bm.Dirichlet prior and no initial=.")
 
     def fit_counts(self, counts: Any, **settings: Any) -> Fit:
         """Draw from the posterior given counts of moves, with the sampler keywords of `fit`.
@@ -56,18 +66,22 @@ class MarkovChain(Model):
         >>> MarkovChain(states=["sun", "rain"]).fit_counts([[9, 1], [2, 3]]).states
         ('sun', 'rain')
         """
-        if self.initial is not None:
+        if self.initial is not None or self.order != 1 or self.irregular or self.transition_columns:
             raise ValueError(
-                "Counts of moves say nothing about first states. Leave out initial=, or fit the "
-                "sequences themselves."
+                "Counts of moves say nothing about first states, contexts, times or covariates. "
+                "Leave out initial=, order= and such transitions, or fit the sequences themselves."
             )
-        table, states = read_counts(counts, self.states)
-        return self._fitted(Problem.of_counts(self._observed(states), table), Settings(**settings))
+        problem = self.problem_of_counts(*read_counts(counts, self.states))
+        return warned(*self._fitted(problem, {}, Settings(**settings)))
 
-    def _problem(self, data: Any, **columns: Any) -> Problem:
-        sequences = read(data, **columns)
-        states = sequences.labels(VALUE, self.states).labels
-        return Problem.of_sequences(self._observed(states), sequences)
+    def problem_of_counts(self, table: Any, states: Labels) -> Problem:
+        return Problem.of_counts(self._chain(None, None, states), table)
 
-    def _observed(self, states: Labels) -> Process:
-        return self._process(states, (KnownStates(VALUE, states),), hidden=False)
+    def bind(self, data: Sequences) -> Process:
+        return self._chain(data, *data.labels(VALUE, self.states))
+
+    def _chain(self, data: Sequences | None, codes: Any, states: Labels) -> Process:
+        dynamics = self._dynamics(data, states, codes, self.order)
+        conditioned = self.initial is None and self.order > 0
+        channel = KnownStates(VALUE, states, max(self.order, 1), conditioned)
+        return self._process(states, dynamics, (channel,))

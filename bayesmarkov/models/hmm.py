@@ -1,14 +1,18 @@
 """The hidden Markov model."""
 
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from ..data import VALUE, check_labels, read
+from ..data import VALUE, Sequences, check_labels
 from ..data.limits import whole_number
-from ..emissions import Categorical, Emission
-from ..inference.problem import Problem
+from ..emissions.categorical import Categorical
+from ..emissions.channel import Emission
+from ..emissions.known import KnownStates
+from ..inference.process import Process
+from ..inference.scene import KNOWN, output_name
 from ..priors.dirichlet import Dirichlet
 from .model import Model
 
@@ -23,10 +27,11 @@ class HMM(Model):
     ----------
     states : int or labels
         The number of hidden states, or their names.
-    emission : a family from `bayesmarkov.emissions`
-        Categorical with flat priors by default.
-    transition : Dirichlet
-        The prior on the transition matrix. Flat by default.
+    emission : a family from `bayesmarkov.emissions`, or a dict of them by column
+        Categorical with flat priors by default. The channels of a dict are independent given the
+        state; a tuple of columns is one vector.
+    transition : Dirichlet, a fixed matrix, or a model from `bayesmarkov.transitions`
+        The prior on the transitions. Flat by default.
     initial : Dirichlet, probabilities or "stationary"
         The distribution of each sequence's first state. Estimated by default.
 
@@ -53,15 +58,35 @@ class HMM(Model):
                 "states are observed, use bm.MarkovChain; if this is the data, pass it to fit()."
             )
         object.__setattr__(self, "states", check_labels(states, "states"))
-        if not isinstance(self.emission, Emission):
-            raise ValueError(
-                f"emission must be a family such as bm.emissions.Categorical(), not "
-                f"{self.emission!r}."
-            )
+        emission = self.emission
+        if _is_by_column(emission):
+            emission = {key: _as_emission(x) for key, x in emission.items()}
+        else:
+            emission = _as_emission(emission)
+        object.__setattr__(self, "emission", emission)
         if self.initial is None:
             raise ValueError("initial must be a bm.Dirichlet, probabilities or 'stationary'.")
 
-    def _problem(self, data: Any, **columns: Any) -> Problem:
-        sequences = read(data, **columns)
-        channel = self.emission.bind(sequences, VALUE, self.states, "")
-        return Problem.of_sequences(self._process(self.states, (channel,), hidden=True), sequences)
+    @property
+    def emissions(self) -> dict[Hashable, Emission]:
+        return dict(self.emission) if isinstance(self.emission, dict) else {VALUE: self.emission}
+
+    def bind(self, data: Sequences) -> Process:
+        channels = []
+        for key, emission in self.emissions.items():
+            if isinstance(key, tuple) and not emission.vector:
+                raise ValueError(f"The columns {key} need one emission each, or MvNormal.")
+            prefix = "" if key == VALUE else f"{output_name(key).removesuffix('_')}_"
+            channels.append(emission.bind(data, key, self.states, prefix))
+        if KNOWN in data.columns:
+            channels.append(KnownStates(KNOWN, self.states))
+        return self._process(self.states, self._dynamics(data, self.states, None), tuple(channels))
+
+
+def _is_by_column(emission: Any) -> bool:
+    """A dict of dicts is a matrix by state and symbol."""
+    return isinstance(emission, Mapping) and not all(isinstance(x, dict) for x in emission.values())
+
+
+def _as_emission(given: Any) -> Emission:
+    return given if isinstance(given, Emission) else Categorical(given)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..data.aligned import Labels, aligned, numeric, position
+from ..data.aligned import Labels, aligned, distribution, numeric, position
 from .rows import Rows
 
 _ROUNDING = 1e-12
@@ -102,6 +102,20 @@ class Dirichlet:
                 row = f" row {labels[0][at.argmax()]!r}" if len(labels) == 2 else ""
                 raise ValueError(f"{name}{row} {fault}.")
         return Rows(name, tuple(axes), concentration * free, fixed)
+
+
+def stated_rows(name: str, given: Any, axes: dict[str, Labels]) -> Rows:
+    """Rows under a `Dirichlet` prior, or fixed at the probabilities `given`."""
+    if isinstance(given, Dirichlet):
+        return given.rows(name, axes)
+    *rows, columns = axes.values()
+    if not rows:
+        fixed = distribution(given, columns, name)
+    else:
+        matrix = aligned(given, (*rows, columns), name)
+        named = zip(rows[0], matrix, strict=True)
+        fixed = np.array([distribution(row, columns, f"{name} row {k!r}") for k, row in named])
+    return Rows(name, tuple(axes), np.zeros(fixed.shape), fixed)
 
 
 def _entry(key: Any, labels: tuple[Labels, ...], argument: str) -> tuple[int, ...]:

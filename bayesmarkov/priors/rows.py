@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..kernels.elimination import FLOOR
+from .named import brief
 from .parameter import Parameter, Values
 
 
@@ -59,9 +60,12 @@ class Rows(Parameter):
         return self.fixed + self.shared_mass * weights / totals
 
     def free_values(self, value: np.ndarray) -> Values:
+        return {f"{self.name}_logit": self.logits(value)}
+
+    def logits(self, value: np.ndarray) -> np.ndarray:
+        """The logit of the share that each of `sticks` takes of what is left."""
         weights = self.free * np.maximum(value, FLOOR)
-        logits = np.log(weights[self.sticks]) - np.log(_sum_after(weights)[self.sticks])
-        return {f"{self.name}_logit": logits}
+        return np.log(weights[..., self.sticks]) - np.log(_sum_after(weights)[..., self.sticks])
 
     def fingerprint(self) -> np.ndarray:
         return np.stack([self.concentration, self.fixed], axis=-1)
@@ -88,6 +92,24 @@ class Rows(Parameter):
         from .. import reference
 
         return reference.Rows(self.concentration, self.fixed)
+
+    def describe(self) -> str:
+        if self.constant is not None:
+            return f"fixed at {brief(self.constant)}"
+        fixed = f", fixed entries {brief(self.fixed)}" if self.fixed.any() else ""
+        return f"Dirichlet({brief(self.concentration)}){fixed}"
+
+    def log_evidence(self, counts: np.ndarray) -> float:
+        """The log probability of any one series of outcomes that has these `counts`."""
+        from scipy.special import gammaln, xlogy
+
+        def log_normaliser(concentration: np.ndarray) -> float:
+            totals = concentration.sum(-1)
+            return gammaln(concentration[self.free]).sum() - gammaln(totals[totals > 0]).sum()
+
+        learned = log_normaliser(self.updated(counts).concentration)
+        known = xlogy(counts, self.fixed + self.shared_mass).sum()
+        return float(known + learned - log_normaliser(self.concentration))
 
 
 def _sum_after(values: np.ndarray) -> np.ndarray:

@@ -9,9 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pymc as pm
-import pytensor
 import pytensor.tensor as pt
+from pymc.distributions.shape_utils import rv_size_is_none
 from scipy.special import betaln
+
+from .mapped import positions_in
+from .parameter import lifted
 
 if TYPE_CHECKING:
     from .rows import Rows
@@ -40,23 +43,40 @@ def _mode(rv: Any, size: Any, own: Any, later: Any, log_beta: Any) -> Any:
 
 def build_rows(rows: "Rows") -> pt.TensorVariable:
     """Add `rows` to the current model, as a deterministic of ``{name}_logit``."""
-    if rows.constant is not None:
-        return pt.as_tensor(rows.constant)
     own, later = rows.concentration[rows.sticks], rows.later_concentration[rows.sticks]
-
-    def data(label: str, array: np.ndarray) -> Any:
-        # With these as inputs, one compiled graph serves every prior, pattern and size.
-        return pytensor.shared(array, name=f"{rows.name}_{label}")
-
-    prior = data("own", own), data("later", later), data("log_beta", betaln(own, later))
+    shapes = {"own": own, "later": later, "log_beta": betaln(own, later)}
+    prior = [lifted(pt, f"{rows.name}_{key}", x) for key, x in shapes.items()]
     logits = pm.CustomDist(
         f"{rows.name}_logit", *prior, dist=_draw, logp=_logp, support_point=_mode
     )
-    mask = np.atleast_2d(rows.sticks)
-    sticks = data("sticks", mask.astype(float))
-    positions = data("positions", np.maximum(mask.cumsum() - 1, 0).reshape(mask.shape))
-    spread = logits[positions] * sticks
-    shares = pt.exp(spread - pt.cumsum(_softplus(spread) * sticks, axis=1))
-    mass, fixed = np.atleast_2d(rows.shared_mass, rows.fixed)
-    value = shares * data("mass", mass) + data("fixed", fixed)
-    return pm.Deterministic(rows.name, value if len(rows.dims) == 2 else value[0], dims=rows.dims)
+    value = _probabilities(rows, logits)
+    value = value if rows.fixed.ndim == 2 else value[0]
+    return pm.Deterministic(rows.name, value, dims=rows.dims or None)
+
+
+def _probabilities(rows: "Rows", logits: Any) -> Any:
+    mask, mass, fixed = np.atleast_2d(rows.sticks, rows.shared_mass, rows.fixed)
+    sticks = lifted(pt, f"{rows.name}_sticks", mask.astype(float))
+    spread = logits[..., lifted(pt, f"{rows.name}_positions", positions_in(mask))] * sticks
+    shares = pt.exp(spread - pt.cumsum(_softplus(spread) * sticks, axis=-1))
+    return shares * lifted(pt, f"{rows.name}_mass", mass) + lifted(pt, f"{rows.name}_fixed", fixed)
+
+
+def build_standardised(rows: "Rows", name: str, dims: tuple[str, ...], *prior: Any) -> Any:
+    """Matrices like `rows` whose logits are ``shift + scale * {name}_z``.
+
+    `prior` is the tensors own, later, shift and scale.
+    """
+
+    def draw(own: Any, later: Any, shift: Any, scale: Any, size: Any) -> Any:
+        size = scale.shape if rv_size_is_none(size) else size
+        return (_draw(own, later, None, size) - shift) / scale
+
+    def logp(z: Any, own: Any, later: Any, shift: Any, scale: Any) -> Any:
+        return _logp(shift + scale * z, own, later, pt.special.betaln(own, later)) + pt.log(scale)
+
+    def mode(rv: Any, size: Any, own: Any, later: Any, shift: Any, scale: Any) -> Any:
+        return (pt.log(own / later) - shift) / scale
+
+    z = pm.CustomDist(f"{name}_z", *prior, dist=draw, logp=logp, support_point=mode)
+    return pm.Deterministic(name, _probabilities(rows, prior[2] + prior[3] * z), dims=dims)

@@ -1,6 +1,6 @@
 """Deterministic solvers in plain NumPy and SciPy that share no code with the samplers."""
 
-from .blocks import Block, Independent, Rows
+from .blocks import Block, Fixed, Independent, Rows, Transformed
 from .counts import count_mle, count_transitions, dirichlet_moments
 from .enumeration import MAX_PATHS, enumerate_posterior
 from .estimate import Estimate
@@ -20,11 +20,13 @@ __all__ = [
     "MAX_PATHS",
     "Block",
     "Estimate",
+    "Fixed",
     "Independent",
     "PointFit",
     "Quadrature",
     "Rows",
     "Smoothing",
+    "Transformed",
     "baum_welch",
     "categorical_log_likelihood",
     "count_mle",

@@ -1,5 +1,6 @@
 """Priors for quadrature: each maps unconstrained coordinates to one array of parameters."""
 
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -141,6 +142,40 @@ class Independent:
         log_x = np.log(np.fmax(x, SMALLEST))
         logit = log_x - np.log(np.fmax(1 - x, 1e-16))
         return np.select([self._half, self._interval], [log_x, logit], x)
+
+
+class Fixed:
+    """An array with nothing to integrate over."""
+
+    size = 0
+
+    def __init__(self, value: ArrayLike) -> None:
+        self.value = np.asarray(value, dtype=float)
+
+    def constrain(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return np.broadcast_to(self.value, (len(z), *self.value.shape)), np.zeros(len(z))
+
+    def unconstrain(self, values: ArrayLike) -> np.ndarray:
+        return np.zeros((*np.shape(values)[: np.ndim(values) - self.value.ndim], 0))
+
+
+class Transformed:
+    """The prior of ``forward(list of the blocks' values)``, which `backward` inverts."""
+
+    def __init__(self, blocks: Sequence[Block], forward: Callable, backward: Callable) -> None:
+        self.blocks, self.forward, self.backward = blocks, forward, backward
+        self._edges = np.cumsum([block.size for block in blocks])
+        self.size = int(self._edges[-1])
+
+    def constrain(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        parts = zip(self.blocks, np.split(z, self._edges[:-1], axis=1), strict=True)
+        values, log_priors = zip(*(block.constrain(x) for block, x in parts), strict=True)
+        with np.errstate(all="ignore"):
+            return self.forward(values), np.sum(log_priors, axis=0)
+
+    def unconstrain(self, values: ArrayLike) -> np.ndarray:
+        parts = zip(self.blocks, self.backward(np.asarray(values, dtype=float)), strict=True)
+        return np.concatenate([block.unconstrain(x) for block, x in parts], axis=-1)
 
 
 def _sum_of_later(x: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ from ..priors.parameter import Values
 from ..priors.rows import Rows
 
 _MOST_RELABELLINGS = 120
+_MOST_ENTRIES = 2**23  # of the matrices of all points at once
 _MOST_WORK = 4_000_000  # steps x states x states, which each quadrature point pays for
 
 
@@ -31,7 +32,7 @@ def solve(problem: Problem, draws: Values) -> tuple[dict[str, Solved], str | Non
 
     `draws` (chains, draws, ...) only say where to look and which labelling is meant.
     """
-    if problem.conjugate is not None:
+    if problem.conjugate is not None and isinstance(problem.conjugate[-1], Rows):
         return _conjugate(problem), None
     solved, why_not = _by_quadrature(problem, draws)
     return solved | _by_enumeration(problem), why_not
@@ -44,7 +45,7 @@ def _sequences(problem: Problem) -> list[np.ndarray]:
 def _conjugate(problem: Problem) -> dict[str, Solved]:
     process, n = problem.process, len(problem.process.states)
     counts = {"transition": problem.counts}
-    if problem.data is not None:
+    if problem.data is not None and process.dynamics.order == 1:
         sequences = _sequences(problem)
         firsts = np.bincount([codes[0] + 1 for codes in sequences], minlength=n + 1)[1:]
         counts = {"initial": firsts, "transition": reference.count_transitions(sequences, n)}
@@ -54,7 +55,7 @@ def _conjugate(problem: Problem) -> dict[str, Solved]:
         concentration = np.where(rows.free, rows.concentration + counts[rows.name], 0.0)
         mean, sd = reference.dirichlet_moments(concentration, rows.fixed)
         solved[rows.name] = Solved(mean, 0 * mean, "closed form", sd)
-        if rows.name == "transition" and process.has_stationary:
+        if rows.name == "transition" and process.has_stationary and process.dynamics.order:
             estimate = reference.stationary_mean(concentration, rows.fixed)
             solved["stationary"] = Solved(*estimate, "quadrature")
     return solved
@@ -63,7 +64,8 @@ def _conjugate(problem: Problem) -> dict[str, Solved]:
 def _is_categorical(problem: Problem) -> bool:
     process = problem.process
     names = {p.name for p in process.parameters} - {"initial"}
-    return names == {"transition", "emission"} and len(process.channels) == 1
+    plain = names == {"transition", "emission"} and len(process.channels) == 1
+    return plain and all(isinstance(p, Rows) for p in process.parameters)
 
 
 def _by_enumeration(problem: Problem) -> dict[str, Solved]:
@@ -84,19 +86,21 @@ def _by_enumeration(problem: Problem) -> dict[str, Solved]:
 def _by_quadrature(problem: Problem, draws: Values) -> tuple[dict[str, Solved], str | None]:
     process, symmetry = problem.process, problem.symmetry
     blocks = {p.name: p.block() for p in process.unknowns}
+    if not blocks:
+        return {}, "every parameter is fixed"
     if unknown := [name for name, block in blocks.items() if block is None]:
         return {}, f"the prior on {unknown[0]} has no SciPy form"
     if symmetry.size > _MOST_RELABELLINGS:
         return {}, f"quadrature handles up to {_MOST_RELABELLINGS} relabellings of the states"
-    if len(problem.stretches.rows) * len(process.states) ** 2 > _MOST_WORK:
+    if len(problem.stretches.rows) * process.size**2 > _MOST_WORK:
         return {}, f"quadrature handles up to {_MOST_WORK:,} steps x states x states"
 
     pooled = {name: draws[name].reshape(-1, *draws[name].shape[2:]) for name in blocks}
-    pivot = Pivot.of(features(process, pooled)) if symmetry.size > 1 else None
+    pivot = Pivot.of(features(process.dims, pooled)) if symmetry.size > 1 else None
 
     def statistics(values: Values) -> Values:
         if pivot is not None:
-            orders = pivot.orders(features(process, values), symmetry)
+            orders = pivot.orders(features(process.dims, values), symmetry)
             values = permuted(values, process.dims, orders)
         return _completed(problem, values, stationary=True)
 
@@ -124,8 +128,9 @@ def _completed(problem: Problem, values: Values, stationary: bool) -> Values:
     values = {
         k: np.broadcast_to(x, (size, *x.shape)) for k, x in process.constants.items()
     } | values
+    values |= process.derived(np, values)
     if stationary and process.has_stationary:
-        values["stationary"] = reference.stationary_by_solve(values["transition"])
+        values["stationary"] = reference.stationary_by_solve(process.dynamics.steady(np, values))
     if process.initial == "stationary":
         values["initial"] = values["stationary"]
     return values
@@ -138,11 +143,16 @@ def _log_likelihood(problem: Problem, values: Values) -> np.ndarray:
         parameters = {name: values[name] for name in ("initial", "transition", "emission")}
         return reference.categorical_log_likelihood(sequences=_sequences(problem), **parameters)
 
-    matrices = process.dynamics.matrices(values, encoded.design.inputs)
-    size, n = len(matrices), len(process.states)
+    size, n, inputs = len(next(iter(values.values()))), process.size, encoded.design.inputs
+    if size > (most := max(1, _MOST_ENTRIES // (len(inputs) * n * n))):
+        parts = ({k: x[i : i + most] for k, x in values.items()} for i in range(0, size, most))
+        return np.concatenate([_log_likelihood(problem, part) for part in parts])
     total = np.zeros(size)
-    if (pairs := problem.pairs) is not None:
-        total += np.log(matrices[:, pairs.moves, pairs.origins, pairs.targets]) @ pairs.counts
+    if problem.pairs is not None:
+        total += process.dynamics.pair_likelihood(np, values, inputs, problem.pairs)
+    if not len(stretches.weights):
+        return total
+    matrices = process.dynamics.matrices(np, values, inputs)
 
     def log_emission(steps: np.ndarray) -> np.ndarray:
         rows = process.log_emission(values, encoded, stretches.rows[steps])

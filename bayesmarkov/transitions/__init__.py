@@ -1,1 +1,5 @@
 """Transition priors: each turns its parameters into the likelihood's table of matrices."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -129,7 +129,7 @@ ONE_WAY = bm.MarkovChain(bm.Dirichlet(allowed=[[1, 1], [0, 1]]))
         (lambda: bm.MarkovChain(initial=[1, 0]).fit([[0], [1]]), "sequence 1, step 0"),
         (lambda: bm.MarkovChain(initial=[0.5, 0.6]).fit([0, 1]), "initial must be probabilities"),
         (lambda: bm.MarkovChain(initial="sun"), "'stationary'"),
-        (lambda: bm.MarkovChain(np.eye(2)), "transition must be a prior"),
+        (lambda: bm.MarkovChain(1.0), "transition must be a prior"),
         (lambda: bm.MarkovChain().fit([0, 1], draws=0), "draws must be"),
         (lambda: bm.MarkovChain().fit([0, 1], method="gibbs"), "method must be"),
         (lambda: bm.MarkovChain(states=range(1000)).fit([0, 1]), "GiB.*fewer draws"),

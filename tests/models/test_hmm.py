@@ -1,4 +1,5 @@
 import warnings
+from copy import copy
 
 import arviz as az
 import matplotlib.pyplot as plt
@@ -8,7 +9,6 @@ import pytest
 
 import bayesmarkov as bm
 from bayesmarkov.inference.density import Density
-from bayesmarkov.results.fit import Fit
 from bayesmarkov.tensor.fused import FusedLikelihood
 from tests.oracles import assert_mean, simulate_symbols
 
@@ -77,7 +77,9 @@ def corrupted(fit, **variables):
     idata = fit.idata.copy(deep=True)
     for name, values in variables.items():
         idata.posterior[name].values[...] = values
-    return Fit(fit._problem, idata).check()
+    other = copy(fit)
+    other.idata = idata
+    return other.check()
 
 
 def test_check_disagrees_with_corrupted_draws(fit):

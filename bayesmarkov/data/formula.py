@@ -1,0 +1,147 @@
+"""Covariates: formulas that are checked before they are evaluated, and their columns."""
+
+import ast
+import re
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .columns import listing
+from .numeric import as_number
+from .sequences import Sequences
+
+TRANSFORMS = ("C", "I", "abs", "bs", "center", "cos", "exp", "log", "poly", "scale", "sin", "sqrt")
+_SYNTAX = (ast.Expression, ast.BinOp, ast.UnaryOp, ast.Compare, ast.Call, ast.keyword, ast.Name)
+_OPERATORS = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.Pow, ast.USub, ast.cmpop, ast.Load)
+_CONTEXT = {"abs": np.abs, "cos": np.cos, "sin": np.sin, "sqrt": np.sqrt}
+_LONGEST, _HIGHEST_POWER, _LARGEST_ARGUMENT = 2000, 4, 100
+
+
+def formula_columns(formula: Any) -> tuple[str, ...]:
+    """The columns that `formula` reads. It may hold only columns, operators and `TRANSFORMS`."""
+    import formulaic
+
+    if not isinstance(formula, str) or "~" in formula or len(formula) > _LONGEST:
+        raise ValueError(
+            f"formula must be text such as 'age + sex', with no '~' and at most {_LONGEST:,} "
+            f"characters, not {formula!r}."
+        )
+    # Crossing terms costs time that is exponential in the power, already when parsing.
+    powers = re.findall(r"\)\s*(?:\*\*|\^)\s*(\d+)", formula)
+    if any(int(power) > _HIGHEST_POWER for power in powers):
+        raise ValueError(f"formula raises a bracket past the power {_HIGHEST_POWER}. Lower it.")
+    try:
+        factors = [factor for term in formulaic.Formula(formula) for factor in term.factors]
+        names = [name for factor in factors for name in _read_by(factor)]
+    except (formulaic.errors.FormulaicError, SyntaxError, AttributeError) as error:
+        raise ValueError(f"formula {formula!r} cannot be parsed: {error}") from None
+    return tuple(dict.fromkeys(names))
+
+
+def _read_by(factor: Any) -> list[str]:
+    if factor.eval_method.value != "python":
+        return [factor.expr] if factor.eval_method.value == "lookup" else []
+    quoted = re.findall(r"`([^`'\"\\]*)`", factor.expr)
+    nodes = list(ast.walk(ast.parse(re.sub(r"`[^`'\"\\]*`", "_", factor.expr), mode="eval")))
+    if not all(map(_is_allowed, nodes)):
+        raise ValueError(
+            f"formula holds {factor.expr!r}, but may hold only columns, numbers, arithmetic, "
+            f"comparisons and {listing(TRANSFORMS)}. Compute anything else as a column."
+        )
+    functions = [node.func for node in nodes if isinstance(node, ast.Call)]
+    names = [node.id for node in nodes if isinstance(node, ast.Name) and node not in functions]
+    return quoted + [name for name in names if name != "_"]
+
+
+def _is_allowed(node: ast.AST) -> bool:
+    if isinstance(node, ast.Call):
+        sizes = [x.value for x in node.keywords] + node.args[1:]
+        small = all(
+            isinstance(x, ast.Constant) and abs(as_number(x.value) or 0) <= _LARGEST_ARGUMENT
+            for x in sizes
+        )
+        return small and getattr(node.func, "id", None) in TRANSFORMS
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Pow):
+        return any(isinstance(x, ast.Name) for x in ast.walk(node.left))
+    return isinstance(node, _SYNTAX + _OPERATORS) or (
+        isinstance(node, ast.Constant) and isinstance(node.value, int | float)
+    )
+
+
+class Covariates:
+    """A formula, with the levels and scalings that it found in the data that it was bound to.
+
+    `terms` leaves out the intercept.
+    """
+
+    def __init__(self, formula: str | None, data: Sequences) -> None:
+        self.columns = () if formula is None else formula_columns(formula)
+        self.terms: tuple[str, ...] = ()
+        self._is_number = {name: _holds_numbers(data, name) for name in self.columns}
+        if not self.columns:
+            return
+        import formulaic
+
+        frame = self._frame(data).dropna()
+        if frame.empty:
+            raise ValueError(
+                f"No row of the data has all of {listing(self.columns)}. Fill them in."
+            )
+        matrix = _evaluated(formulaic.Formula(formula), frame)
+        if "Intercept" not in matrix.columns:
+            raise ValueError("formula removes the intercept. Keep it, and fix its value instead.")
+        self._specification = matrix.model_spec
+        self.terms = tuple(matrix.columns.drop("Intercept"))
+
+    def _frame(self, data: Sequences) -> pd.DataFrame:
+        numbers = {name: data.numbers(name) for name in self.columns if self._is_number[name]}
+        for name in self.columns:
+            if name not in numbers:
+                codes, labels = data.categories(name)
+                numbers[name] = pd.Categorical.from_codes(codes, labels).remove_unused_categories()
+        return pd.DataFrame(numbers)
+
+    def matrix(self, data: Sequences, needed: np.ndarray) -> np.ndarray:
+        """The terms (len(needed), terms) at the steps `needed`."""
+        if not self.columns or not len(needed):
+            return np.zeros((len(needed), len(self.terms)))
+        frame = self._frame(data)
+        for name in self.columns:
+            data.require_filled(name, frame[name].isna().to_numpy(), needed)
+        matrix = _evaluated(self._specification, frame.iloc[needed])[list(self.terms)]
+        values = matrix.to_numpy(float)
+        for row, term in np.argwhere(~np.isfinite(values)):
+            raise ValueError(
+                f"The term {self.terms[term]} is {values[row, term]} at {data.row(needed[row])}. "
+                "Correct the covariate, or change the formula."
+            )
+        return values
+
+
+def _holds_numbers(data: Sequences, name: str) -> bool:
+    """Text counts as numbers if most of it is, so that a stray word is an error and no level."""
+    column = data.columns[name]
+    if isinstance(column, pd.Categorical) or column.dtype.kind in "biuf":
+        return not isinstance(column, pd.Categorical)
+    present = data.frame([name])[name].dropna()[:1000]
+    return sum(as_number(value) is not None for value in present) > len(present) / 2
+
+
+def _evaluated(formula: Any, frame: pd.DataFrame) -> Any:
+    import formulaic
+
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("error", formulaic.errors.DataMismatchWarning)
+        try:
+            return formula.get_model_matrix(frame, context=_CONTEXT, na_action="ignore")
+        except formulaic.errors.DataMismatchWarning as error:
+            levels = re.search(r"\{.*\}", str(error))
+            raise ValueError(
+                f"The covariates {listing(frame.columns)} hold a level that the fitted data did "
+                f"not have: {levels[0] if levels else error}. Use a fitted level, or fit again "
+                "with that level present."
+            ) from None
+        except formulaic.errors.FormulaicError as error:
+            raise ValueError(f"formula cannot be evaluated: {error}") from None

@@ -1,0 +1,117 @@
+"""Sequences with steps that are yet to be seen: for forecasts and simulations."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .columns import Column, as_column, listing
+from .limits import require_room
+from .rulers import make_ruler
+from .sequences import Sequences
+from .times import read_clock
+
+_DAY = pd.Timedelta(days=1)
+
+
+def blank(n_sequences: int, steps: int, keys: Iterable[Hashable], interval: Any) -> Sequences:
+    """Sequences of gaps, `interval` apart if that is given."""
+    require_room((n_sequences, steps, 4), "The simulation", "Ask for fewer steps or sequences.")
+    size = n_sequences * steps
+    times = (
+        None if interval is None else pd.Index(np.tile(np.arange(steps) * interval, n_sequences))
+    )
+    columns = dict.fromkeys(keys, np.full(size, np.nan))
+    offsets = np.arange(n_sequences + 1) * steps
+    return Sequences(offsets, np.arange(n_sequences), times, None, columns, rows=np.full(size, -1))
+
+
+def _taken(column: Column, steps: np.ndarray) -> Column:
+    return pd.api.extensions.take(column, steps, allow_fill=True)
+
+
+def erased(data: Sequences, keys: Iterable[Hashable], kept: np.ndarray) -> Sequences:
+    """`data` with gaps in the columns `keys`, except at the steps where `kept` holds."""
+    steps = np.where(kept, np.arange(data.n_steps), -1)
+    gaps = np.full(data.n_steps, np.nan)
+    columns = {key: _taken(data.columns[key], steps) if kept.any() else gaps for key in keys}
+    return replace(data, columns=data.columns | columns)
+
+
+def tails(data: Sequences, starts: np.ndarray) -> Sequences:
+    """Each sequence from its step in `starts` on."""
+    kept = np.flatnonzero(np.arange(data.n_steps) >= np.repeat(starts, data.lengths))
+    return replace(
+        data,
+        offsets=np.append(0, (data.offsets[1:] - starts).cumsum()),
+        times=pd.Index(data.coordinates()[1][kept]),
+        columns={key: column[kept] for key, column in data.columns.items()},
+        rows=kept if data.rows is None else data.rows[kept],
+    )
+
+
+def elapsed(data: Sequences) -> np.ndarray:
+    """Times as numbers: days if they are dates or durations."""
+    times = data.times
+    if times is None or isinstance(times, pd.CategoricalIndex):
+        raise ValueError("Rates needs time=, a column of numbers or dates (simulate: interval=).")
+    times = times.to_timestamp() if isinstance(times, pd.PeriodIndex) else times
+    return np.asarray((times - times[0]) / _DAY if times.dtype.kind in "mM" else times, float)
+
+
+def _later_times(data: Sequences, steps: int, interval: Any) -> pd.Index | None:
+    lasts = np.repeat(data.offsets[1:] - 1, steps)
+    ahead = np.tile(np.arange(1, steps + 1), len(data.names))
+    if data.times is None or isinstance(data.times, pd.CategoricalIndex):
+        return None
+    if interval is not None:
+        return data.times[lasts] + ahead * interval * (_DAY if data.times.dtype.kind in "mM" else 1)
+    if data.spacing is None:
+        return None
+    ruler = make_ruler(read_clock(as_column(data.times), "time"), data.offsets, data.spacing, steps)
+    return ruler.time_at(ruler.marks[lasts] + ahead * ruler.size, lasts)
+
+
+def extended(
+    data: Sequences, steps: int, future: Sequences | None, held: Iterable[Hashable], interval: Any
+) -> Sequences:
+    """`data` with `steps` more steps in each sequence.
+
+    They are gaps, but for the columns and times in `future` and the last values of those `held`.
+    One sequence in `future` serves all.
+    """
+    n = len(data.names)
+    require_room((n, steps, 4), "The forecast", "Ask for fewer steps.")
+    ends, old = np.repeat(data.offsets[1:], steps), np.arange(data.n_steps)
+    source, order = np.insert(old, ends, -1), np.insert(old, ends, len(old) + np.arange(n * steps))
+    columns = {key: _taken(column, source) for key, column in data.columns.items()}
+    columns |= {key: data.columns[key][np.maximum.accumulate(source)] for key in held}
+    later = _later_times(data, steps, interval)
+    if future is not None:
+        own = np.zeros(n, int) if len(future.names) == 1 else _matched(data, future)
+        ahead = np.arange(steps)
+        rows = np.where(ahead < future.lengths[own, None], future.offsets[own, None] + ahead, -1)
+        for key in (future.columns.keys() & columns.keys()) - set(held):
+            parts = data.columns[key], _taken(future.columns[key], rows.ravel())
+            columns[key] = as_column(pd.concat(map(pd.Series, parts)))[order]
+        if future.times is not None and rows.min() >= 0:
+            later = future.times[rows.ravel()]
+    return replace(
+        data,
+        offsets=data.offsets + steps * np.arange(n + 1),
+        times=None if later is None or data.times is None else data.times.append(later)[order],
+        columns=columns,
+        rows=source if data.rows is None else np.where(source < 0, -1, data.rows[source]),
+    )
+
+
+def _matched(data: Sequences, future: Sequences) -> np.ndarray:
+    own = pd.Index(future.names).get_indexer(data.names)
+    if own.min() < 0:
+        raise ValueError(
+            f"future has no rows for the sequences {listing(data.names[own < 0])}. Add them, or "
+            "leave out the sequence column to give all the same future."
+        )
+    return own

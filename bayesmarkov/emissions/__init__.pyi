@@ -1,0 +1,16 @@
+from .categorical import Categorical as Categorical
+from .channel import Emission as Emission
+from .continuous import Beta as Beta
+from .continuous import Exponential as Exponential
+from .continuous import Gamma as Gamma
+from .continuous import LogNormal as LogNormal
+from .continuous import Normal as Normal
+from .continuous import StudentT as StudentT
+from .continuous import VonMises as VonMises
+from .counts import Bernoulli as Bernoulli
+from .counts import Binomial as Binomial
+from .counts import NegativeBinomial as NegativeBinomial
+from .counts import Poisson as Poisson
+from .family import Family as Family
+from .multivariate import MvNormal as MvNormal
+from .regression import Regression as Regression

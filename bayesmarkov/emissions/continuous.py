@@ -1,0 +1,236 @@
+"""Families for measurements. Parameters have PyMC's names."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import stats
+
+from ..data import Sequences
+from ..priors.domains import FRACTION, NON_NEGATIVE, POSITIVE, REAL, Domain
+from ..priors.mapped import Floored
+from ..priors.named import Named
+from .defaults import floor_of, level_prior, location_prior, spread_of, spread_prior
+from .family import Family
+
+type Rough = dict[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Normal(Family):
+    """Normal observations with mean `mu` and standard deviation `sigma`.
+
+    Examples
+    --------
+    >>> tied = Normal(shared=("sigma",))
+    >>> known = Normal(mu=[3, 10], sigma=1)
+    """
+
+    mu: Any = None
+    sigma: Any = None
+    domains: ClassVar = {"mu": REAL, "sigma": POSITIVE}
+
+    def twin(self, mu: Any, sigma: Any) -> Any:
+        return stats.norm(mu, sigma)
+
+    def log_density(self, y: np.ndarray, mu: Any, sigma: Any) -> np.ndarray:
+        return normal_log_density(y - mu, sigma)
+
+    def priors(self, y: np.ndarray) -> Rough:
+        return {"mu": location_prior(y), "sigma": spread_prior(y)}
+
+    def estimate(self, y: np.ndarray) -> Rough:
+        return {"mu": y.mean(), "sigma": y.std()}
+
+
+def normal_log_density(residuals: np.ndarray, sigma: np.ndarray) -> np.ndarray:
+    """SciPy's ``norm.logpdf`` without its checks, which cost more than a forward pass."""
+    squares = np.square(residuals / (sigma * np.sqrt(2)))
+    return np.subtract(-np.log(sigma * np.sqrt(2 * np.pi)), squares, out=squares)
+
+
+@dataclass(frozen=True, eq=False)
+class StudentT(Family):
+    """Heavy-tailed observations with `nu` degrees of freedom, centre `mu` and scale `sigma`."""
+
+    nu: Any = None
+    mu: Any = None
+    sigma: Any = None
+    domains: ClassVar = {"nu": POSITIVE, "mu": REAL, "sigma": POSITIVE}
+
+    def twin(self, nu: Any, mu: Any, sigma: Any) -> Any:
+        return stats.t(nu, mu, sigma)
+
+    def priors(self, y: np.ndarray) -> Rough:
+        # One wild value must not set the scale of a family that is chosen to allow for it.
+        tame = np.clip(y, *np.quantile(y, [0.01, 0.99]))
+        sigma = spread_prior(y, typical=tame.std() or None)
+        return {"nu": Named("Gamma", (2.0, 0.1)), "mu": location_prior(y), "sigma": sigma}
+
+    def estimate(self, y: np.ndarray) -> Rough:
+        return {"nu": 8.0, "mu": np.median(y), "sigma": 1.5 * np.median(np.abs(y - np.median(y)))}
+
+    def location(self, nu: Any, mu: Any, sigma: Any) -> Any:
+        return mu
+
+
+@dataclass(frozen=True, eq=False)
+class LogNormal(Family):
+    """Positive observations whose log has mean `mu` and standard deviation `sigma`."""
+
+    mu: Any = None
+    sigma: Any = None
+    domains: ClassVar = Normal.domains
+    support: ClassVar = POSITIVE
+
+    def twin(self, mu: Any, sigma: Any) -> Any:
+        return stats.lognorm(sigma, 0, np.exp(mu))
+
+    def priors(self, y: np.ndarray) -> Rough:
+        return Normal().priors(np.log(y))
+
+    def estimate(self, y: np.ndarray) -> Rough:
+        return Normal().estimate(np.log(y))
+
+    def location(self, mu: Any, sigma: Any) -> Any:
+        return mu
+
+
+@dataclass(frozen=True, eq=False)
+class Gamma(Family):
+    """Positive observations with shape `alpha` and rate `beta`."""
+
+    alpha: Any = None
+    beta: Any = None
+    domains: ClassVar = {"alpha": POSITIVE, "beta": POSITIVE}
+    support: ClassVar = POSITIVE
+
+    def twin(self, alpha: Any, beta: Any) -> Any:
+        return stats.gamma(alpha, 0, 1 / beta)
+
+    def priors(self, y: np.ndarray) -> Rough:
+        # The spread of log y is about alpha ** -0.5, and beta is alpha over the mean.
+        variation = min(spread_of(np.log(y)), 2.0)
+        centre, width = level_prior(y.mean(), np.log(y)).arguments
+        beta = Named("LogNormal", (-2 * np.log(variation / 2) - centre, np.hypot(2.5, width)))
+        return {"alpha": spread_prior(np.log(y), -2, variation), "beta": beta}
+
+    def estimate(self, y: np.ndarray) -> Rough:
+        return {"alpha": y.mean() ** 2 / y.var(), "beta": y.mean() / y.var()}
+
+
+@dataclass(frozen=True, eq=False)
+class Exponential(Family):
+    """Waiting times with rate `lam`."""
+
+    lam: Any = None
+    domains: ClassVar = {"lam": POSITIVE}
+    support: ClassVar = NON_NEGATIVE
+
+    def twin(self, lam: Any) -> Any:
+        return stats.expon(0, 1 / lam)
+
+    def priors(self, y: np.ndarray) -> Rough:
+        # Only zeros let a state collapse: its mean stays above as many of the positive values.
+        spread_of(y)
+        positive = np.sort(y[y > 0])
+        copies = min(len(y) - len(positive), len(positive) // 10)
+        floor = 0.0 if y.all() else positive[copies] / 2
+        return {"lam": Floored(level_prior(y.mean(), np.log(positive)), floor, -1)}
+
+    def estimate(self, y: np.ndarray) -> Rough:
+        return {"lam": 1 / y.mean()}
+
+
+@dataclass(frozen=True, eq=False)
+class Beta(Family):
+    """Proportions strictly between 0 and 1, with shapes `alpha` and `beta`."""
+
+    alpha: Any = None
+    beta: Any = None
+    domains: ClassVar = Gamma.domains
+    support: ClassVar = FRACTION
+
+    def twin(self, alpha: Any, beta: Any) -> Any:
+        return stats.beta(alpha, beta)
+
+    def priors(self, y: np.ndarray) -> Rough:
+        # The variance of logit y is about 1 / alpha + 1 / beta.
+        spread_of(y)
+        floor, priors = floor_of(np.log(y) - np.log1p(-y)), {}
+        for (name, rough), share in zip(self.estimate(y).items(), (1 - y, y), strict=True):
+            excess = Named("LogNormal", (np.log(max(rough, 0.25) ** -0.5 / 2), 1.25))
+            priors[name] = Floored(excess, floor * share.mean() ** 0.5, -2)
+        return priors
+
+    def estimate(self, y: np.ndarray) -> Rough:
+        total = y.mean() * (1 - y.mean()) / y.var() - 1
+        return {"alpha": total * y.mean(), "beta": total * (1 - y.mean())}
+
+
+@dataclass(frozen=True, eq=False)
+class VonMises(Family):
+    """Angles in radians, with mean direction `mu` and concentration `kappa`.
+
+    By default `mu` is uniform on the circle, and is reported on a turn that starts where the data
+    is thinnest. So its draws do not wrap around, and may lie outside -pi to pi.
+    """
+
+    mu: Any = None
+    kappa: Any = None
+    domains: ClassVar = {"mu": REAL._replace(period=2 * np.pi), "kappa": POSITIVE}
+    support: ClassVar = Domain("an angle in radians, not degrees", -4 * np.pi, 4 * np.pi)
+
+    def twin(self, mu: Any, kappa: Any) -> Any:
+        return _Circular(mu, kappa)
+
+    def read(self, data: Sequences, key: Hashable) -> dict[str, np.ndarray]:
+        return {"y": _turned(super().read(data, key)["y"], -np.pi)}
+
+    def priors(self, y: np.ndarray) -> Rough:
+        cut = _thinnest(y)
+        kappa = spread_prior(_turned(y, cut), -2)
+        return {"mu": Named("Uniform", (cut, cut + 2 * np.pi)), "kappa": kappa}
+
+    def estimate(self, y: np.ndarray) -> Rough:
+        mean = np.exp(1j * y).mean()
+        return {
+            "mu": np.angle(mean),
+            "kappa": abs(mean) * (2 - abs(mean) ** 2) / (1 - abs(mean) ** 2),
+        }
+
+    def location(self, mu: Any, kappa: Any) -> Any:
+        return mu
+
+
+def _turned(angles: Any, start: float) -> Any:
+    return (angles - start) % (2 * np.pi) + start
+
+
+def _thinnest(y: np.ndarray) -> float:
+    """The direction, between -2 pi and 0, where a smooth estimate of the density is lowest."""
+    orders = np.arange(1, 7)
+    moments = np.array([np.exp(1j * n * y).mean() for n in orders]) * np.exp(-(orders**2) / 12)
+    grid = y[0] + np.linspace(0, 2 * np.pi, 360, endpoint=False)  # so it turns with the data
+    density = (np.exp(-1j * np.outer(grid, orders)) @ moments).real
+    return float(_turned(grid[density.argmin()], -2 * np.pi))
+
+
+class _Circular:
+    """SciPy's von Mises distribution, with tails measured from -pi whatever the mean."""
+
+    def __init__(self, mu: Any, kappa: Any) -> None:
+        self.mu, self.centred = mu, stats.vonmises(kappa)
+
+    def logpdf(self, y: Any) -> Any:
+        return self.centred.logpdf(y - self.mu)
+
+    def cdf(self, y: Any) -> Any:
+        return self.centred.cdf(y - self.mu) - self.centred.cdf(-np.pi - self.mu)
+
+    def sf(self, y: Any) -> Any:
+        return 1 - self.cdf(y)
+
+    def rvs(self, size: Any, random_state: Any) -> Any:
+        return _turned(self.centred.rvs(size, random_state=random_state) + self.mu, -np.pi)

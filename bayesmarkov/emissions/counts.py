@@ -1,0 +1,110 @@
+"""Families for counts. Parameters have PyMC's names."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import stats
+
+from ..data import Sequences
+from ..data.limits import whole_number
+from ..priors.domains import COUNT, NON_NEGATIVE, POSITIVE, PROBABILITY, Domain
+from ..priors.named import Named
+from .defaults import level_prior
+from .family import Family, require_support
+
+
+@dataclass(frozen=True, eq=False)
+class Poisson(Family):
+    """Counts with mean `mu`.
+
+    Examples
+    --------
+    >>> quakes = Poisson(mu=[13.1, 19.7, 29.7])
+    """
+
+    mu: Any = None
+    domains: ClassVar = {"mu": NON_NEGATIVE}
+    support: ClassVar = COUNT
+
+    def twin(self, mu: Any) -> Any:
+        return stats.poisson(mu)
+
+    def priors(self, y: np.ndarray) -> dict[str, Any]:
+        mean = self.estimate(y)["mu"]
+        return {"mu": level_prior(mean, np.log(np.where(y > 0, y, min(mean, 1) / 10)))}
+
+    def estimate(self, y: np.ndarray) -> dict[str, Any]:
+        return {"mu": (y.sum() + 0.5) / len(y)}
+
+
+@dataclass(frozen=True, eq=False)
+class NegativeBinomial(Family):
+    """Counts with mean `mu` and variance ``mu + mu ** 2 / alpha``."""
+
+    mu: Any = None
+    alpha: Any = None
+    domains: ClassVar = {"mu": POSITIVE, "alpha": POSITIVE}
+    support: ClassVar = COUNT
+
+    def twin(self, mu: Any, alpha: Any) -> Any:
+        return stats.nbinom(alpha, alpha / (alpha + mu))
+
+    def priors(self, y: np.ndarray) -> dict[str, Any]:
+        typical = np.clip(4 * self.estimate(y)["alpha"], 2, None)
+        return Poisson().priors(y) | {"alpha": Named("LogNormal", (np.log(typical), 2.0))}
+
+    def estimate(self, y: np.ndarray) -> dict[str, Any]:
+        mu = Poisson().estimate(y)["mu"]
+        return {"mu": mu, "alpha": mu**2 / max(y.var() - mu, mu / 4)}
+
+
+@dataclass(frozen=True, eq=False)
+class Bernoulli(Family):
+    """0 or 1, or False or True, with probability `p` of 1."""
+
+    p: Any = None
+    domains: ClassVar = {"p": PROBABILITY}
+    support: ClassVar = Domain("0 or 1", 0, 1, closed=True, whole=True)
+
+    def twin(self, p: Any) -> Any:
+        return stats.bernoulli(p)
+
+    def priors(self, y: np.ndarray) -> dict[str, Any]:
+        return {"p": Named("Beta", (1.0, 1.0))}
+
+    def estimate(self, y: np.ndarray) -> dict[str, Any]:
+        return {"p": (y.sum() + 0.5) / (len(y) + 1)}
+
+
+@dataclass(frozen=True, eq=False)
+class Binomial(Family):
+    """Successes, each with probability `p`, in `n` trials: a number or the name of a column."""
+
+    n: Any = None
+    p: Any = None
+    domains: ClassVar = Bernoulli.domains
+    support: ClassVar = COUNT._replace(description="a whole number from 0 to n")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.n, str):
+            object.__setattr__(self, "n", whole_number(self.n, "n, unless it names a column,"))
+
+    @property
+    def columns(self) -> tuple[Hashable, ...]:
+        return (self.n,) if isinstance(self.n, str) else ()
+
+    def read(self, data: Sequences, key: Hashable) -> dict[str, np.ndarray]:
+        y = super().read(data, key)["y"]
+        n = data.numbers(self.n) if self.columns else np.full(len(y), float(self.n))
+        data.require_filled(self.n, np.isnan(n), np.flatnonzero(~np.isnan(y)))
+        require_support(data, self.n, COUNT.holds(n) | np.isnan(n), n, self)
+        require_support(data, key, ~(y > n), y, self)
+        return {"y": y, "n": n}
+
+    def twin(self, n: Any, p: Any) -> Any:
+        return stats.binom(n, p)
+
+    priors, estimate = Bernoulli.priors, Bernoulli.estimate

@@ -1,0 +1,182 @@
+"""Relabelling and hidden states for the draws of a user's own PyMC model."""
+
+from collections.abc import Iterable
+from threading import Lock
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ..data import Sequences, check_labels
+from ..data.aligned import STATE_DIMS, coordinate
+from ..data.limits import require_room, whole_number
+from ..kernels.tables import Tables
+from .relabel import aligning_orders, features, sorted_by
+from .scene import state_probabilities, step_coords
+from .stream import Stream
+from .symmetry import Symmetry, permuted
+
+
+def relabel(
+    idata: xr.DataTree, by: str | None = None, dims: Iterable[str] = STATE_DIMS
+) -> xr.DataTree:
+    """A copy of `idata` with label switching undone in its posterior.
+
+    Use it only if the priors treat all states alike.
+
+    Parameters
+    ----------
+    by : variable name, optional
+        States come out by the increasing mean of its first entry. By default it is the first
+        variable with one dimension over states that is not a distribution over them.
+    dims : names
+        Every dimension that runs over states, such as ``["mu_dim_0", "A_dim_0", "A_dim_1"]`` if
+        the model names none.
+
+    Examples
+    --------
+    >>> swapped = xr.Dataset({"mu": (("chain", "draw", "state"), [[[0.0, 5.0], [5.1, 0.1]]])})
+    >>> relabel(xr.DataTree.from_dict({"posterior": swapped})).posterior["mu"].values
+    array([[[0. , 5. ],
+            [0.1, 5.1]]])
+    """
+    posterior = idata["posterior"].to_dataset().transpose("chain", "draw", ...)
+    dims = [dims] if isinstance(dims, str) else list(dims)
+    sizes = {posterior.sizes[dim] for dim in dims if dim in posterior.dims}
+    if len(sizes) != 1:
+        raise ValueError(
+            f"dims must name the posterior's dimensions over states, which have one length. It "
+            f"names {dims}, and the posterior has {dict(posterior.sizes)}."
+        )
+    arrays = {str(k): x for k, x in posterior.items() if set(x.dims) & set(dims)}
+    axes = {k: tuple("state" if d in dims else "" for d in x.dims[2:]) for k, x in arrays.items()}
+    values = {k: x.values.reshape(-1, *x.shape[2:]) for k, x in arrays.items()}
+    own = [k for k in axes if axes[k].count("state") == 1]
+    emitted = [k for k in own if not np.allclose(values[k].sum(1 + axes[k].index("state")), 1)]
+    if by is not None and by not in axes:
+        raise ValueError(f"by must be one of {list(axes)}, the variables over states, not {by!r}.")
+    by = by or next(iter(emitted + own + list(axes)))
+    described = features(
+        axes, {k: x for k, x in values.items() if k in emitted or k not in own} or values
+    )
+    symmetry = Symmetry(np.zeros(sizes.pop()))
+    orders = aligning_orders(described, symmetry, len(described) - 1)
+    orders = sorted_by(features(axes, {by: values[by]})[..., 0], orders, symmetry)
+    moved = permuted(values, axes, orders)
+    result = idata.copy()
+    result["posterior"] = posterior.assign(
+        {k: x.copy(data=moved[k].reshape(x.shape)) for k, x in arrays.items()}
+    )
+    return result
+
+
+def hidden_states(
+    model: Any,
+    idata: xr.DataTree,
+    name: str | None = None,
+    *,
+    states: Any = None,
+    draws: int = 200,
+    random_seed: Any = None,
+    progressbar: bool = True,
+) -> xr.Dataset:
+    """The hidden states of a `HiddenMarkov` variable, or of a potential made with `hmm_logp`.
+
+    Parameters
+    ----------
+    model : pymc.Model
+    idata : DataTree
+        Its draws, relabelled if the states are exchangeable.
+    name : str, optional
+        The variable or potential, if there are several.
+    states : labels, optional
+        By default the model's coordinate `state`, or 0 to K - 1.
+    draws : int
+        How many joint paths to draw.
+
+    Returns
+    -------
+    Dataset
+        `filtered` and `smoothed` (step, state), `viterbi` (step,) and `paths` (draw, step), as
+        the methods of a fit give them.
+    """
+    import pytensor
+
+    posterior = idata["posterior"].to_dataset().transpose("chain", "draw", ...)
+    if missing := [rv.name for rv in model.free_RVs if rv.name not in posterior]:
+        raise ValueError(f"idata has no draws of {missing}. Sample every free variable.")
+    free = [posterior[rv.name].values for rv in model.free_RVs]
+    free = [x.reshape(-1, *x.shape[2:]) for x in free]
+    inputs = [rv.type() for rv in model.free_RVs]
+    graph = pytensor.graph.graph_replace(
+        _likelihood_inputs(model, name),
+        dict(zip(model.free_RVs, inputs, strict=True)),
+        strict=False,
+    )
+    function = pytensor.function(
+        inputs, graph, mode=pytensor.Mode("py", "fast_compile"), on_unused_input="ignore"
+    )
+    lock, n_draws = Lock(), posterior.sizes["chain"] * posterior.sizes["draw"]
+
+    def tables_of(picks: Iterable[int]) -> list[Tables]:
+        with lock:  # a compiled function holds its own inputs
+            return [
+                Tables(*(np.array(x, order="C") for x in function(*(x[d] for x in free))))
+                for d in picks
+            ]
+
+    [first] = tables_of([0])
+    data, n = (
+        Sequences(first.offsets, np.arange(len(first.offsets) - 1), None, None, {}),
+        first.matrices.shape[1],
+    )
+    states = model.coords.get("state") if states is None else states
+    states = check_labels(range(n) if states is None else states, "states")
+    if len(states) != n:
+        raise ValueError(f"states has {len(states)} labels, but the model has {n} states.")
+    require_room((whole_number(draws, "draws"), data.n_steps), "The paths", "Ask for fewer draws.")
+
+    def stream(picks: np.ndarray) -> Stream:
+        entries = first.log_emission.size + first.matrices.size
+        return Stream(
+            lambda part: tables_of(picks[part]), len(picks), n, entries, data, progressbar
+        )
+
+    every, some = stream(np.arange(n_draws)), stream(np.arange(draws) * n_draws // draws)
+    seed, labels = np.random.default_rng(random_seed).integers(2**63), coordinate(states)
+    paths = some.over(
+        lambda part: some.paths(part, np.random.default_rng([seed, part.start])), "Drawing"
+    )
+    found = {
+        "filtered": state_probabilities(every.filtered(), data, states),
+        "smoothed": state_probabilities(every.smoothed(), data, states),
+        "viterbi": ("step", labels[every.best_path()]),
+        "paths": (("draw", "step"), labels[np.concatenate([each for _, each in paths])]),
+    }
+    return xr.Dataset(found, step_coords(data))
+
+
+def _likelihood_inputs(model: Any, name: str | None) -> list[Any]:
+    import pymc as pm
+    from pytensor.graph.traversal import ancestors
+
+    from ..tensor.distribution import HiddenMarkovRV
+    from ..tensor.likelihood import ScanLikelihood
+
+    terms = {potential.name: potential for potential in model.potentials} | {
+        rv.name: pm.logp(rv, model.rvs_to_values[rv])
+        for rv in model.observed_RVs
+        if isinstance(rv.owner.op, HiddenMarkovRV)
+    }
+    found = {
+        key: x.owner.inputs
+        for key, term in terms.items()
+        for x in ancestors([term])
+        if x.owner and isinstance(x.owner.op, ScanLikelihood)
+    }
+    if name not in found and (name is not None or len(found) != 1):
+        raise ValueError(
+            f"name must be an observed HiddenMarkov variable, or a potential made with hmm_logp. "
+            f"The model has {list(found)}."
+        )
+    return list(found[name] if name else found.popitem()[1])

@@ -1,0 +1,121 @@
+"""Several fits at once, one after another or on any `concurrent.futures.Executor`."""
+
+import warnings
+from collections.abc import Hashable, Iterable
+from concurrent.futures import Executor
+from dataclasses import replace
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+
+from ..data.frames import as_frame
+from ..data.ids import rank_ids
+from ..inference.diagnosis import SamplingWarning
+from ..results.comparison import compare
+from ..results.fit import Fit
+from .hmm import HMM
+from .model import Model
+
+_NEGLIGIBLE = 4.0  # a difference in elpd
+
+
+def _fit(name: Any, model: Model, data: Any, keywords: dict[str, Any]) -> tuple[Fit, list[str]]:
+    try:
+        return model.fit_quietly(data, **keywords)
+    except ValueError as error:
+        raise ValueError(f"In the fit for {name!r}: {error}") from error
+
+
+def _fit_all(
+    jobs: dict[Any, tuple[Model, Any]], executor: Executor | None, keywords: dict[str, Any]
+) -> dict[Any, tuple[Fit, list[str]]]:
+    seeds = np.random.default_rng(keywords.get("random_seed")).integers(2**63, size=len(jobs))
+    quiet = {} if executor is None else {"progressbar": False}
+    own = [quiet | keywords | {"random_seed": seed} for seed in seeds.tolist()]
+    results = (map if executor is None else executor.map)(
+        _fit, list(jobs), *zip(*jobs.values(), strict=True), own
+    )
+    return dict(zip(jobs, results, strict=True))
+
+
+def choose_states(
+    model: HMM,
+    data: Any,
+    states: Iterable[int] = range(1, 6),
+    *,
+    kind: str | None = None,
+    executor: Executor | None = None,
+    **keywords: Any,
+) -> pd.DataFrame:
+    """Fit `model` with each number of `states`, and compare the fits.
+
+    The rule: choose the fewest states whose elpd is within 4, or within two standard errors of
+    the difference, of the best.
+
+    Parameters
+    ----------
+    model : HMM
+        Its own number of states is ignored, so its priors must suit any number.
+    kind : str, optional
+        As for `compare`.
+    executor : concurrent.futures.Executor, optional
+        Runs the fits. Results do not depend on it.
+    **keywords
+        Those of `HMM.fit`.
+
+    Returns
+    -------
+    DataFrame
+        The table of `compare`, with `chosen`, whether each fit `sampled_well`, and the `fit`.
+    """
+    if not isinstance(model, HMM) or not np.iterable(states):
+        raise ValueError("Call choose_states(bm.HMM(1, emission), data, range(1, 6)).")
+    results = _fit_all({n: (replace(model, states=n), data) for n in states}, executor, keywords)
+    fits = {n: fit for n, (fit, _) in results.items()}
+    table = compare(fits, kind, keywords.get("progressbar", True)).rename_axis("states")
+    close = table["elpd_diff"].abs() <= np.maximum(2 * table["dse"], _NEGLIGIBLE)
+    chosen = table.index[close].min()
+    # Too many states are expected to sample badly, so only the chosen fit warns.
+    for message in results[chosen][1]:
+        warnings.warn(f"With {chosen} states: {message}", SamplingWarning, stacklevel=2)
+    well = [not results[n][1] for n in table.index]
+    return table.assign(chosen=table.index == chosen, sampled_well=well, fit=pd.Series(fits))
+
+
+def fit_groups(
+    model: Model, data: Any, by: Hashable, *, executor: Executor | None = None, **keywords: Any
+) -> dict[Any, Fit]:
+    """Fit `model` to each group of a frame's rows by itself.
+
+    Declare `states=` or `symbols=` in the model if a group might lack some. `executor` and
+    `keywords` are as for `choose_states`.
+
+    Examples
+    --------
+    >>> import bayesmarkov as bm
+    >>> frame = pd.DataFrame({"city": list("aaabbb"), "wet": [0, 1, 1, 0, 0, 1]})
+    >>> list(fit_groups(bm.MarkovChain(), frame, "city", value="wet"))
+    ['a', 'b']
+    """
+    if (view := as_frame(data)) is None:
+        raise ValueError("data must be a frame, with the groups in the column by=.")
+    codes, names = rank_ids(view.column(by, "by"), by)
+    if (codes < 0).any():
+        raise ValueError(f"by= column {by!r} is missing in row {codes.argmin()}. Fill it in.")
+    frame = pd.DataFrame(data) if isinstance(data, dict) else data
+    frame = (
+        frame
+        if isinstance(frame, pd.DataFrame)
+        else nw.from_native(frame).lazy().collect().to_pandas()
+    )
+    groups = frame.groupby(codes).indices
+    jobs = {
+        name: (model, frame.iloc[groups[i]]) for i, name in enumerate(names.tolist()) if i in groups
+    }
+    results = _fit_all(jobs, executor, keywords)
+    for name, (_, messages) in results.items():
+        for message in messages:
+            warnings.warn(f"In group {name!r}: {message}", SamplingWarning, stacklevel=2)
+    return {name: fit for name, (fit, _) in results.items()}

@@ -1,0 +1,87 @@
+"""A hidden Markov model whose parameters are all known."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..analysis.matrix import TransitionMatrix
+from ..data import Sequences
+from ..data.aligned import Labels
+from ..inference.process import Process
+from ..inference.queries import Queries
+from ..priors.parameter import Values
+from ..transitions.dynamics import Transition
+from .hmm import HMM
+
+
+class HiddenChain(Queries):
+    """A hidden Markov model with known parameters.
+
+    Its methods are those of a fit, and take the data keywords of `fit`. Those that draw give one
+    draw, or `draws=` of them along `draw`.
+
+    Parameters
+    ----------
+    transition : matrix, TransitionMatrix, or a model from `bayesmarkov.transitions` of numbers
+    emission : (state, symbol) matrix, a family of numbers, or a dict of them by column
+    initial : probabilities or "stationary"
+    states : labels, optional
+        By default the transition matrix's own, or 0 to K - 1.
+
+    Examples
+    --------
+    >>> known = HiddenChain([[0.9, 0.1], [0.2, 0.8]], [[0.8, 0.2], [0.3, 0.7]], [0.5, 0.5])
+    >>> round(float(np.exp(known.log_likelihood([0, 1, 1]))), 4)
+    0.0867
+    >>> known.viterbi([0, 1, 1]).values
+    array([1, 1, 1])
+    """
+
+    def __init__(
+        self, transition: Any, emission: Any, initial: Any = "stationary", states: Any = None
+    ) -> None:
+        if states is None and not isinstance(transition, Transition):
+            states = TransitionMatrix(transition).states
+        elif states is None:
+            states = _states_of(transition, initial)
+        self._model = HMM(states, emission, transition, initial)
+        if not self._model.irregular and self._model.keys[1:-1] == []:
+            self.simulate(1)  # so that wrong parameters are named at once
+
+    @property
+    def states(self) -> Labels:
+        return self._model.states
+
+    def _sequences(
+        self, data: Any, keywords: dict[str, Any], values: bool | None = True
+    ) -> Sequences:
+        if data is None:
+            raise ValueError("A HiddenChain holds no data. Pass data, or steps to simulate.")
+        if values is False:
+            names = {key: keywords.get(key) for key in ("sequence", "time")}
+            keywords = {key: x for key, x in names.items() if x is not None and x in data}
+        return self._model.read(data, values=values, **keywords)
+
+    def _bound(self, data: Sequences) -> tuple[Process, Values, dict[str, np.ndarray]]:
+        process = self._model.bind(data)
+        if process.unknowns:
+            raise ValueError(
+                f"A HiddenChain needs a number for every parameter, but {process.unknowns[0].name} "
+                "has none. Give it, or learn it with bm.HMM(...).fit."
+            )
+        return process, process.completed({}, ()), {}
+
+    def __repr__(self) -> str:
+        return f"<HiddenChain with {len(self.states)} states>"
+
+
+def _states_of(transition: Transition, initial: Any) -> Any:
+    given = [x for x in (*vars(transition).values(), initial) if np.ndim(x)]
+    for x in given:
+        if isinstance(x, pd.DataFrame | pd.Series):
+            return list(x.index)
+    sizes = [len(x) for x in given if np.ndim(x) > 1 or x is initial]
+    if not sizes:
+        raise ValueError("The number of states does not follow from transition. Pass states=.")
+    return sizes[0]

@@ -1,0 +1,117 @@
+"""A parameter that is an invertible function of simpler ones."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..data.aligned import Labels
+from .domains import POSITIVE
+from .entries import stated_parameter
+from .named import Named, brief
+from .parameter import Parameter, Values, lifted
+
+
+@dataclass(frozen=True, eq=False)
+class Mapped(Parameter):
+    """``forward(xp, *parts, *constants)``, where xp is NumPy or `pytensor.tensor`.
+
+    ``backward(value, *constants)`` gives the parts again. Both allow leading axes over draws.
+    """
+
+    name: str
+    dims: tuple[str, ...]
+    parts: tuple[Parameter, ...]
+    forward: Callable[..., Any]
+    backward: Callable[..., tuple[np.ndarray, ...]]
+    constants: tuple[np.ndarray, ...]
+    marks: np.ndarray  # the fingerprint
+    description: str
+
+    def _of(self, parts: Any) -> np.ndarray:
+        return self.forward(np, *parts, *self.constants)
+
+    def _paired(self, value: np.ndarray) -> Any:
+        with np.errstate(all="ignore"):
+            return zip(self.parts, self.backward(value, *self.constants), strict=True)
+
+    @cached_property
+    def constant(self) -> np.ndarray | None:
+        parts = [part.constant for part in self.parts]
+        return None if any(part is None for part in parts) else self._of(parts)
+
+    def build(self) -> Any:
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        constants = (lifted(pt, f"{self.name}_{i}", x) for i, x in enumerate(self.constants))
+        value = self.forward(pt, *(part.tensor() for part in self.parts), *constants)
+        return pm.Deterministic(self.name, value, dims=self.dims)
+
+    def nearest(self, value: np.ndarray) -> np.ndarray:
+        return self._of(part.nearest(x) for part, x in self._paired(value))
+
+    def free_values(self, value: np.ndarray) -> Values:
+        pairs = self._paired(value)
+        return {k: v for part, x in pairs for k, v in part.free_values(part.nearest(x)).items()}
+
+    def fingerprint(self) -> np.ndarray:
+        return self.marks
+
+    def draw(self, rng: np.random.Generator, size: tuple[int, ...] = ()) -> np.ndarray:
+        return self._of(part.draw(rng, size) for part in self.parts)
+
+    def block(self) -> Any:
+        from .. import reference
+
+        blocks = [part.block() for part in self.parts]
+        if None in blocks:
+            return None
+        return reference.Transformed(blocks, self._of, lambda x: [y for _, y in self._paired(x)])
+
+    def describe(self) -> str:
+        return self.description
+
+
+class Floored(NamedTuple):
+    """The prior of ``(floor + excess) ** power``, which keeps a state from collapsing."""
+
+    excess: Named
+    floor: float
+    power: float = 1.0
+
+    def parameter(self, name: str, axes: dict[str, Labels]) -> Mapped:
+        excess = stated_parameter(f"{name}_excess", self.excess, axes, POSITIVE)
+        text = f"{brief(self.floor)} + {self.excess!r}"
+        return Mapped(
+            name,
+            tuple(axes),
+            (excess,),
+            partial(_raised, self.power),
+            partial(_lowered, self.power),
+            (np.array(float(self.floor)),),
+            excess.fingerprint(),
+            text if self.power == 1 else f"({text}) ** {self.power:g}",
+        )
+
+
+def _raised(power: float, xp: Any, excess: Any, floor: Any) -> Any:
+    return floor + excess if power == 1 else (floor + excess) ** power
+
+
+def _lowered(power: float, value: np.ndarray, floor: np.ndarray) -> tuple[np.ndarray]:
+    return (np.asarray(value, float) ** (1 / power) - floor,)
+
+
+def positions_in(mask: np.ndarray) -> np.ndarray:
+    """Where each entry of `mask` stands in ``array[mask]``; arbitrary where it is False."""
+    return np.maximum(mask.cumsum() - 1, 0).reshape(mask.shape)
+
+
+def scattered(marks: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """The fingerprint of an array whose entries under `mask` have `marks`."""
+    result = np.full((*mask.shape, marks.shape[-1]), -np.inf)
+    result[mask] = marks
+    return result

@@ -1,0 +1,97 @@
+"""The common PyMC priors as plain data, each with its SciPy form."""
+
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class _Kind(NamedTuple):
+    keywords: tuple[str, ...]
+    scipy: Callable[..., Any]  # of scipy.stats and the keywords' values
+    from_operands: Callable[..., tuple] = lambda *operands: operands
+
+
+def _truncated(stats: Any, mu: Any, sigma: Any, lower: Any, upper: Any) -> Any:
+    return stats.truncnorm((lower - mu) / sigma, (upper - mu) / sigma, mu, sigma)
+
+
+_KINDS = {
+    "Normal": _Kind(("mu", "sigma"), lambda s, mu, sigma: s.norm(mu, sigma)),
+    "HalfNormal": _Kind(("sigma",), lambda s, sigma: s.halfnorm(0, sigma), lambda _, x: (x,)),
+    "TruncatedNormal": _Kind(("mu", "sigma", "lower", "upper"), _truncated),
+    "LogNormal": _Kind(("mu", "sigma"), lambda s, mu, sigma: s.lognorm(sigma, 0, np.exp(mu))),
+    "StudentT": _Kind(("nu", "mu", "sigma"), lambda s, *values: s.t(*values)),
+    "Cauchy": _Kind(("alpha", "beta"), lambda s, *values: s.cauchy(*values)),
+    "HalfCauchy": _Kind(("beta",), lambda s, beta: s.halfcauchy(0, beta)),
+    "Laplace": _Kind(("mu", "b"), lambda s, *values: s.laplace(*values)),
+    "Exponential": _Kind(("lam",), lambda s, lam: s.expon(0, 1 / lam), lambda x: (1 / x,)),
+    "Gamma": _Kind(
+        ("alpha", "beta"), lambda s, a, b: s.gamma(a, 0, 1 / b), lambda a, x: (a, 1 / x)
+    ),
+    "InverseGamma": _Kind(("alpha", "beta"), lambda s, a, b: s.invgamma(a, 0, b)),
+    "Beta": _Kind(("alpha", "beta"), lambda s, *values: s.beta(*values)),
+    "Uniform": _Kind(("lower", "upper"), lambda s, low, high: s.uniform(low, high - low)),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Named:
+    """The distribution ``pymc.<name>``, with the values of its keywords in PyMC's order."""
+
+    name: str
+    arguments: tuple[Any, ...]
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        return dict(zip(_KINDS[self.name].keywords, self.arguments, strict=True))
+
+    def scipy(self) -> Any:
+        from scipy import stats
+
+        return _KINDS[self.name].scipy(stats, *self.arguments)
+
+    def mapped(self, function: Callable[[np.ndarray], np.ndarray]) -> "Named":
+        return Named(self.name, tuple(function(np.asarray(x, float)) for x in self.arguments))
+
+    def __repr__(self) -> str:
+        return f"{self.name}({', '.join(f'{k}={brief(x)}' for k, x in self.keywords.items())})"
+
+
+def brief(array: Any) -> str:
+    """Numbers for a description of a model: one if they are all equal."""
+    array = np.asarray(array, float)
+    if array.size and (array == array.flat[0]).all():
+        return f"{array.flat[0]:.4g}"
+    formatter: Any = {"float_kind": "{:.4g}".format}
+    text = np.array2string(array, separator=", ", threshold=40, formatter=formatter)
+    return " ".join(text.split())
+
+
+def is_distribution(given: Any) -> bool:
+    return hasattr(given, "owner")
+
+
+def as_stated(given: Any, argument: str) -> Any:
+    """What a specification keeps of a parameter: None, numbers, `Named` or another distribution."""
+    if not is_distribution(given):
+        return deepcopy(given)
+    import pymc as pm
+    import pytensor
+    from pymc.pytensorf import rvs_in_graph
+
+    op, model = getattr(given.owner, "op", None), pm.Model.get_context(error_if_none=False)
+    operands = list(op.dist_params(given.owner)) if hasattr(op, "dist_params") else None  # type: ignore[union-attr]
+    if operands is None or rvs_in_graph(operands) or (model and given in model.basic_RVs):
+        raise ValueError(
+            f"{argument} must be numbers, or a distribution of numbers such as "
+            "pm.Normal.dist(0, 1). To link it to other variables, use bm.HiddenMarkov in your "
+            "own PyMC model."
+        )
+    for name, kind in _KINDS.items():
+        if isinstance(op, getattr(pm, name)):
+            values = pytensor.function([], operands, mode=pytensor.Mode("py", None))()
+            return Named(name, kind.from_operands(*(np.array(x, float) for x in values)))
+    return given

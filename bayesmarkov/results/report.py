@@ -1,0 +1,197 @@
+"""A fit as one self-contained HTML page."""
+
+import io
+import warnings
+from collections.abc import Callable
+from importlib import resources
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any
+
+import jinja2
+import matplotlib
+import numpy as np
+import pandas as pd
+from arviz_stats.base import array_stats
+from markupsafe import Markup
+from matplotlib.figure import Figure
+
+from ..inference.diagnosis import by_entry, entry_names, sampling_problems, unlearned_rows, varies
+from .drawing import text
+from .files import replacing
+
+if TYPE_CHECKING:
+    from .fit import Fit
+
+_MOST_ENTRIES, _MOST_TRACES, _MOST_DRAWN_STATES = 150, 4, 60
+_PACKAGES = ("bayesmarkov", "pymc", "pytensor", "nutpie", "arviz", "numpy", "numba")
+
+
+def write_report(fit: "Fit", path: Any) -> None:
+    with replacing(path) as partial:
+        partial.touch()  # so that a wrong path fails before the work
+        source = resources.files(__package__).joinpath("report.html").read_text(encoding="utf-8")
+        environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
+        page = environment.from_string(source).render(_contents(fit))
+        partial.write_text(page, encoding="utf-8", errors="replace")
+
+
+def _contents(fit: "Fit") -> dict[str, Any]:
+    problem, attrs = fit._problem, fit.idata["posterior"].attrs
+    sampling, check, (estimates, traces, n_entries) = (
+        sampling_problems(fit.idata),
+        fit.check(),
+        _estimates(fit),
+    )
+    try:
+        checks, why_not = fit.fit_checks(random_seed=0, progressbar=False), None
+    except ValueError as error:
+        checks, why_not = pd.DataFrame({"passes": np.zeros(0, bool)}), str(error)
+    failed = [f"{name} of {subject}" for name, subject in checks.index[~checks["passes"]]]
+    if sampling or check.verdict == "disagree":
+        verdict = "bad", "Do not rely on these estimates yet: the draws have problems."
+    elif failed:
+        verdict = "doubtful", "The computation is sound, but the model misses features of the data."
+    elif check.verdict == "inconclusive" or why_not:
+        verdict = "doubtful", "No problem was found, but not every check could be made."
+    else:
+        verdict = "good", "The draws are sound, an independent solver agrees, and the model fits."
+    statistics = fit.idata.get("sample_stats")
+    return {
+        "title": repr(fit).removeprefix("<").split(":")[0],
+        "verdict": verdict,
+        "sampling": sampling + unlearned_rows(problem),
+        "check": check,
+        "check_table": _html(check.table[:_MOST_ENTRIES]),
+        "failed": failed,
+        "why_not": why_not,
+        "checks": _html(checks),
+        "model": _model(fit),
+        "data": _data(fit),
+        "estimates": _html(estimates),
+        "omitted": n_entries - len(estimates),
+        "figures": _figures(fit, why_not is None),
+        "divergences": None if statistics is None else int(statistics["diverging"].sum()),
+        "traces": None if statistics is None else _svg(traces, 9, 1.3 * _MOST_TRACES),
+        "run": {
+            "random seed": attrs.get("random_seed"),
+            "draws": repr(fit).split(": ")[1].split(" of ")[0],
+        }
+        | {"fitted with bayesmarkov": attrs.get("inference_library_version")}
+        | {name: version(name) for name in _PACKAGES},
+    }
+
+
+def _html(table: pd.DataFrame) -> Markup:
+    return Markup(
+        table.to_html(border=0, float_format="{:.4g}".format, na_rep="") if len(table) else ""
+    )
+
+
+def _model(fit: "Fit") -> dict[str, str]:
+    model, process = fit._model, fit._problem.process
+    parts = {"states": ", ".join(map(str, fit.states[:200]))}
+    kind = type(model.transition).__name__
+    formula = getattr(model.transition, "formula", None)
+    parts["transition model"] = f"{kind}, order {process.dynamics.order}" + (
+        f", on {formula}" if formula else ""
+    )
+    if not hasattr(process.initial, "name"):
+        parts["start"] = process.initial or "conditions on each sequence's first state"
+    data = fit._problem.data
+    for key, emission in model.emissions.items():
+        parts[f"emission of {data.subject(key) if data else key}"] = type(emission).__name__
+    return parts | {f"prior on {p.name}": p.describe() for p in process.parameters}
+
+
+def _data(fit: "Fit") -> dict[str, str]:
+    problem = fit._problem
+    if (data := problem.data) is None:
+        return {"counted moves": f"{problem.counts.sum():,g}"}
+    facts = {
+        "sequences": f"{len(data.names):,}, of {data.lengths.min()} to {data.lengths.max()} steps",
+        "steps": f"{data.n_steps:,}",
+    }
+    for channel in problem.process.channels:
+        y = channel.recorded(data)
+        seen = y[~np.isnan(y)]
+        if channel.labels is not None:
+            counts = np.bincount(seen.astype(int), minlength=len(channel.labels))
+            what = ", ".join(
+                f"{channel.labels[k]}: {counts[k]:,}" for k in np.argsort(-counts)[:20]
+            )
+        else:
+            what = (
+                f"{seen.min():.4g} to {seen.max():.4g}, mean {seen.mean():.4g}" if len(seen) else ""
+            )
+        facts[data.subject(channel.key)] = f"{what} ({y.size - len(seen):,} gaps)"
+    return facts
+
+
+def _estimates(fit: "Fit") -> tuple[pd.DataFrame, Callable, int]:
+    arrays = list(fit.idata["posterior"].to_dataset().values())
+    names = np.concatenate([entry_names(array)[:_MOST_ENTRIES] for array in arrays])
+    draws = np.concatenate([by_entry(array)[:_MOST_ENTRIES] for array in arrays])
+    flat, moving = draws.reshape(len(draws), -1), varies(draws) & (draws.shape[2] >= 8)
+    low, median, high = np.quantile(flat, [0.05, 0.5, 0.95], axis=1)
+    columns = {"mean": flat.mean(1), "sd": flat.std(1), "5%": low, "median": median, "95%": high}
+    table = pd.DataFrame(columns, names).assign(**{"R-hat": np.nan, "bulk ESS": np.nan})
+    if "sample_stats" in fit.idata and moving.any():
+        with np.errstate(all="ignore"):
+            table.loc[moving, "bulk ESS"] = array_stats.ess(draws[moving]).round()
+            if draws.shape[1] > 1:
+                table.loc[moving, "R-hat"] = array_stats.rhat(draws[moving])
+    worst = np.argsort(table["bulk ESS"].to_numpy())[:_MOST_TRACES]
+
+    def traces(ax: Any) -> None:
+        figure = ax.figure
+        ax.remove()
+        for own, i in zip(
+            figure.subplots(len(worst), squeeze=False, sharex=True)[:, 0], worst, strict=True
+        ):
+            own.plot(draws[i].T, linewidth=0.4, alpha=0.7, rasterized=True)
+            own.set_title(text(names[i], 80), fontsize=9, loc="left")
+
+    return table.dropna(axis=1, how="all"), traces, sum(x[0, 0].size for x in arrays)
+
+
+def _figures(fit: "Fit", with_residuals: bool) -> list[tuple[str, Markup]]:
+    plot, process, n = fit.plot, fit._problem.process, len(fit.states)
+    if process.size > _MOST_DRAWN_STATES:
+        return []
+    side = min(3.2 + 0.3 * n, 7)
+    figures = [("Transitions", _svg(lambda ax: plot.transition(ax=ax), side + 1.2, side))]
+    if process.has_stationary:
+        figures.append(
+            ("Stationary distribution", _svg(lambda ax: plot.stationary(ax=ax), 4.4, 3.4))
+        )
+    if process.hidden:
+        figures.append(("Hidden states", _svg(lambda ax: plot.states(draws=100, ax=ax), 9, 3.2)))
+    for key in fit._model.emissions:
+        figures.append(
+            (
+                "Emissions over the data",
+                _svg(lambda ax, key=key: plot.densities(key, 100, ax), 6, 3.4),
+            )
+        )
+    if with_residuals:
+        figures.append(
+            (
+                "Pseudo-residuals",
+                _svg(lambda ax: plot.residuals(ax=ax, draws=100, random_seed=0), 3.6, 3.4),
+            )
+        )
+    return figures
+
+
+def _svg(draw: Callable, width: float, height: float) -> Markup:
+    """Text stays text, so the browser's fonts show labels that matplotlib's lack."""
+    figure, out = Figure((width, height), layout="constrained"), io.StringIO()
+    with (
+        matplotlib.rc_context({"svg.fonttype": "none", "text.usetex": False}),
+        warnings.catch_warnings(),
+    ):
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+        draw(figure.subplots())
+        metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+        figure.savefig(out, format="svg", dpi=120, metadata=metadata)
+    return Markup(out.getvalue()[out.getvalue().index("<svg") :])

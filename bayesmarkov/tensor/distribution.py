@@ -1,0 +1,260 @@
+"""A hidden Markov model as a PyMC distribution."""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+from pymc.distributions.dist_math import check_parameters
+from pymc.distributions.distribution import _support_point, support_point
+from pymc.distributions.shape_utils import (
+    _change_dist_size,
+    change_dist_size,
+    get_support_shape,
+    rv_size_is_none,
+)
+from pymc.logprob.abstract import _logprob
+from pymc.util import check_dist_not_registered
+from pytensor.tensor.random.utils import normalize_size_param
+
+from .marginal import checked_lengths, hmm_logp, move_indices
+from .stationary import stationary_distribution
+
+
+def _pick(weights: Any, uniform: Any) -> Any:
+    sums = weights.cumsum(-1)
+    return (sums[..., :-1] <= uniform[..., None] * sums[..., -1:]).sum(-1)
+
+
+class HiddenMarkovRV(pm.SymbolicRandomVariable):
+    """Its inputs are broadcast: initial (..., K), transition (..., 1 or T, K, K), lengths (N,)
+    and every state's emission (..., T, K, event...).
+    """
+
+    _print_name = ("HiddenMarkov", "\\operatorname{HiddenMarkov}")
+    default_output = 1
+
+    @classmethod
+    def rv_op(
+        cls,
+        initial: Any,
+        transition: Any,
+        lengths: Any,
+        emission: Any,
+        dtype: str,
+        size: Any = None,
+    ) -> Any:
+        n_event = emission.owner.op.ndim_supp
+        own = tuple(emission.shape)[: emission.ndim - n_event]
+        if rv_size_is_none(size := normalize_size_param(size)):
+            shapes = own[:-2], tuple(initial.shape)[:-1], tuple(transition.shape)[:-3]
+            size = pt.broadcast_shape(*shapes, arrays_are_shapes=True) if any(shapes) else ()
+        emission = change_dist_size(emission, (*size, *own[-2:]))
+        rng = pt.random.shared_rng(seed=None)
+        inputs: Any = [x.type() for x in (rng, initial, transition, lengths, emission)]
+        return cls(
+            inputs=inputs,
+            outputs=cls._simulated(n_event, dtype, *inputs),
+            extended_signature="[rng],(k),(v,k,k),(n),(t,k{0})->[rng],(t{0})".format(
+                "".join(f",e{i}" for i in range(n_event))
+            ),
+        )(rng, initial, transition, lengths, emission)
+
+    @staticmethod
+    def _simulated(
+        n_event: int, dtype: str, rng: Any, initial: Any, matrices: Any, lengths: Any, emitted: Any
+    ) -> list[Any]:
+        axis = emitted.ndim - n_event - 2
+        *batch, n_steps = tuple(emitted.shape)[: axis + 1]
+        next_rng, uniforms = pt.random.uniform(
+            size=(n_steps, *batch), rng=rng, return_next_rng=True
+        )
+        opens = pt.zeros((n_steps,))[lengths.cumsum() - lengths].set(1)
+        arrivals = pt.clip(pt.arange(n_steps) - 1, 0, matrices.shape[-3] - 1)
+
+        def step(opening: Any, move: Any, uniform: Any, state: Any, first: Any, table: Any) -> Any:
+            here = pt.eq(state[..., None], pt.arange(table.shape[-1]))
+            row = (here[..., None] * table[..., move, :, :]).sum(-2)
+            return pt.specify_shape(
+                _pick(pt.switch(opening, first, row), uniform), state.type.shape
+            )
+
+        path = pytensor.scan(
+            step,
+            [opens, arrivals, uniforms],
+            [pt.zeros_like(uniforms[0], dtype="int64")],
+            [initial, matrices],
+            return_updates=False,
+        )
+        index = pt.shape_padright(pt.moveaxis(path, 0, -1), 1 + n_event)
+        chosen = pt.take_along_axis(emitted, index, axis=axis + 1).squeeze(axis + 1)
+        return [next_rng, chosen.astype(dtype)]
+
+    def update(self, node: Any) -> dict[Any, Any]:
+        return {node.inputs[0]: node.outputs[0]}
+
+
+class HiddenMarkov(pm.Distribution):
+    """Observations from a hidden Markov model, with the states summed out.
+
+    The value is (..., time) or, for a vector emission, (..., time, dimension). Leading axes are
+    independent sequences. NaN in `observed` is a gap, and is not imputed.
+
+    Parameters
+    ----------
+    transition : tensor_like, (K, K) or (..., T or T - 1, K, K)
+        Matrix t leads from step t to t + 1.
+    initial : tensor_like (..., K), or "stationary"
+    emission : a distribution from ``.dist()``
+        Its last batch axis is the state, and any before that is time.
+    lengths : (N,) int, optional
+        Of several sequences that stand one after another along time.
+    steps : int, optional
+        The length of time, unless it follows from `shape`, `dims`, `observed` or `lengths`.
+
+    Examples
+    --------
+    >>> with pm.Model():
+    ...     rows = pm.Dirichlet("transition", np.ones((2, 2)))
+    ...     emission = pm.StudentT.dist(5, mu=pm.Normal("mu", [-1, 1]))
+    ...     y = HiddenMarkov("y", rows, [0.5, 0.5], emission, observed=[0.1, np.nan, 2.0])
+    """
+
+    rv_type = HiddenMarkovRV
+    rv_op = HiddenMarkovRV.rv_op
+
+    def __new__(
+        cls,
+        name: str,
+        transition: Any,
+        initial: Any,
+        emission: Any,
+        steps: Any = None,
+        **kwargs: Any,
+    ) -> Any:
+        observed = kwargs.get("observed")
+        if observed is not None and not hasattr(observed, "owner"):
+            values = np.ma.filled(np.ma.asarray(observed, float), np.nan)
+            if np.isnan(values).any():
+                # As a tensor, gaps escape PyMC's imputation.
+                kwargs |= {"observed": pt.as_tensor(values), "gaps": True}
+        n_event = _checked(emission).owner.op.ndim_supp
+        place = {key: kwargs.get(key) for key in ("dims", "observed")}
+        shape = get_support_shape(None, ndim_supp=1 + n_event, **place)
+        if steps is None and shape is not None:
+            steps = shape[0]
+            if observed is not None and not hasattr(observed, "owner"):
+                steps = np.shape(observed)[-1 - n_event]
+        return super().__new__(cls, name, transition, initial, emission, steps=steps, **kwargs)
+
+    @classmethod
+    def dist(
+        cls,
+        transition: Any,
+        initial: Any,
+        emission: Any,
+        lengths: Any = None,
+        steps: Any = None,
+        gaps: bool = False,
+        **kwargs: Any,
+    ) -> Any:
+        n_event = _checked(emission).owner.op.ndim_supp
+        transition = pt.as_tensor(transition).astype("float64")
+        initial = stationary_distribution(transition) if isinstance(initial, str) else initial
+        initial = pt.as_tensor(initial).astype("float64")
+        shape = get_support_shape(None, shape=kwargs.get("shape"), ndim_supp=1 + n_event)
+        if steps is None and shape is not None:
+            steps = shape[0]
+        if lengths is not None:
+            lengths = checked_lengths(lengths, steps if isinstance(steps, int) else None)
+            steps = lengths.sum() if steps is None else steps
+        if steps is None:
+            raise ValueError(
+                "The length is unknown. Give steps=, lengths=, shape, dims or observed."
+            )
+        lengths = pt.stack([steps]).astype("int64") if lengths is None else lengths
+        n_states = transition.type.shape[-1] or transition.shape[-1]
+        batch = emission.type.shape[: emission.ndim - n_event]
+        if {*batch[-1:], initial.type.shape[-1], *transition.type.shape[-2:]} - {
+            None,
+            1,
+            transition.type.shape[-1] or initial.type.shape[-1],
+        } and isinstance(n_states, int):
+            raise ValueError(
+                f"transition has {n_states} states, but initial or the last batch axis of emission "
+                f"{batch} has another number. States belong on that axis."
+            )
+        emission = change_dist_size(
+            emission, (*tuple(emission.shape)[: max(len(batch) - 2, 0)], steps, n_states)
+        )
+        if transition.ndim > 2:
+            transition = transition[..., move_indices(transition, pt.zeros((steps,))), :, :]
+        dtype = "float64" if gaps else emission.dtype
+        matrices = pt.atleast_Nd(transition, n=3)
+        return super().dist([initial, matrices, lengths, emission, dtype], **kwargs)
+
+
+def _checked(emission: Any) -> Any:
+    if not hasattr(getattr(getattr(emission, "owner", None), "op", None), "ndim_supp"):
+        raise ValueError(
+            f"emission must come from .dist(), as pm.Normal.dist(mu), not {emission!r}."
+        )
+    check_dist_not_registered(emission)
+    return emission
+
+
+@_change_dist_size.register(HiddenMarkovRV)
+def _resized(op: Any, dist: Any, new_size: Any, expand: bool = False) -> Any:
+    old = tuple(dist.shape)[: dist.ndim - op.ndim_supp] if expand else ()
+    return op.rv_op(*dist.owner.inputs[1:], dist.dtype, size=(*new_size, *old))
+
+
+@_support_point.register(HiddenMarkovRV)
+def _first_state(op: Any, rv: Any, *inputs: Any) -> Any:
+    return pt.moveaxis(support_point(inputs[-1]), -op.ndim_supp, 0)[0]
+
+
+@_logprob.register(HiddenMarkovRV)
+def _logp(
+    op: Any,
+    values: Any,
+    rng: Any,
+    initial: Any,
+    matrices: Any,
+    lengths: Any,
+    emission: Any,
+    **_: Any,
+) -> Any:
+    (value,), n_event = values, op.ndim_supp - 1
+    value = pt.expand_dims(value, -1 - n_event)
+    known = isinstance(values[0], pt.TensorConstant) and not np.isnan(values[0].data).any()
+    if known or not value.dtype.startswith("float"):
+        emitted = pm.logp(emission, value)
+    else:
+        event = tuple(range(-n_event, 0))
+        gaps = pt.isnan(value).all(event, keepdims=True) if n_event else pt.isnan(value)
+        typical = pytensor.gradient.disconnected_grad(support_point(emission))
+        emitted = pm.logp(emission, pt.switch(gaps, typical, value).astype(emission.dtype))
+        emitted = pt.switch(gaps.squeeze(event), 0.0, emitted)
+
+    *batch, n_steps, n_states = tuple(emitted.shape)
+    first, moves = initial, matrices[0] if matrices.type.shape[:-2] == (1,) else matrices
+    if batch:
+        n_states = emitted.type.shape[-1] or n_states
+        emitted, count = emitted.reshape((-1, n_states)), pt.prod(batch)
+        if initial.ndim > 1:
+            first = pt.broadcast_to(initial[..., None, :], (*batch, lengths.shape[0], n_states))
+            first = first.reshape((-1, n_states))
+        if moves.ndim > 2:
+            moves = pt.broadcast_to(matrices, (*batch, n_steps, n_states, n_states))
+            moves = moves.reshape((-1, n_states, n_states))
+        logp = hmm_logp(first, moves, emitted, pt.tile(lengths, count)).reshape((*batch, -1))
+    else:
+        logp = hmm_logp(first, moves, emitted, lengths)
+    return check_parameters(
+        logp.sum(-1),
+        *(x >= 0 for x in (initial, matrices)),
+        *(abs(x.sum(-1) - 1) < 1e-6 for x in (initial, matrices)),
+        msg="initial and the rows of transition are probabilities that sum to 1",
+    )

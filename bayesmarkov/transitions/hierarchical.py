@@ -1,0 +1,232 @@
+"""A matrix for each subject, shrunk toward the population's."""
+
+from collections.abc import Hashable
+from copy import copy, deepcopy
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from ..data import Sequences
+from ..data.aligned import Labels, coordinate
+from ..data.pairs import Pairs, adjacent_pairs
+from ..kernels.elimination import FLOOR
+from ..priors.dirichlet import Dirichlet, stated_rows
+from ..priors.domains import POSITIVE
+from ..priors.entries import stated_parameter
+from ..priors.named import Named, as_stated
+from ..priors.parameter import DRAW_INDEX, Parameter, Values, lifted
+from ..priors.rows import Rows
+from .dynamics import Design, Dynamics, Transition, design_of
+
+_OWN = "subject_transition"
+
+
+@dataclass(frozen=True, eq=False)
+class Hierarchical(Transition):
+    """Each subject's row i is Dirichlet(``concentration[i] * population[i]``).
+
+    Parameters
+    ----------
+    by : column name
+        The subjects. One subject may have several sequences.
+    population : Dirichlet or (K, K) matrix, optional
+        The prior on the mean matrix, flat by default, or its fixed value.
+    concentration : numbers or a PyMC distribution, optional
+        For each origin, how many moves the population is worth to a subject. By default
+        LogNormal(2.5, 1.5).
+
+    Examples
+    --------
+    >>> prior = Hierarchical(by="patient", population=Dirichlet(absorbing=["dead"]))
+    """
+
+    by: Hashable
+    population: Any = None
+    concentration: Any = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "population", deepcopy(self.population))
+        object.__setattr__(self, "concentration", as_stated(self.concentration, "concentration"))
+
+    @property
+    def columns(self) -> tuple[Hashable, ...]:
+        return (self.by,)
+
+    held = columns
+
+    def bind(self, data: Sequences, states: Labels, codes: np.ndarray | None) -> Dynamics:
+        return Subjects(self, data, states, codes)
+
+
+class Subjects(Dynamics):
+    """The design's input is the subject's position. Those past the fitted subjects are new.
+
+    Where an observed chain has no gaps to bridge, the subjects' rows are integrated out. They
+    are then drawn from their conjugate posterior whenever they are needed.
+    """
+
+    instead = (
+        "the subject. Call transition_at(frame) for fitted or new subjects; the mean matrix is "
+        "bm.TransitionMatrix(fit.idata.posterior['population'])"
+    )
+
+    def __init__(
+        self, model: Hierarchical, data: Sequences, states: Labels, codes: np.ndarray | None
+    ) -> None:
+        n, pair = len(states), {"from_state": states, "to_state": states}
+        population = Dirichlet() if model.population is None else model.population
+        given = (
+            Named("LogNormal", (2.5, 1.5)) if model.concentration is None else model.concentration
+        )
+        rows = stated_rows("population", population, pair)
+        concentration = stated_parameter("concentration", given, {"from_state": states}, POSITIVE)
+        self.by, self.support, self.parameters = model.by, rows.support, (rows, concentration)
+        self.subjects = data.categories(self.by).labels
+        owners, size = self.inputs_at(data)[:, 0], len(self.subjects)
+        self.counts = np.zeros((size + 1, n, n))  # the last serves new subjects
+        if codes is None:
+            amounts = np.bincount(owners, minlength=size)[:, None] / np.full(n, 2 * n)
+        else:
+            pairs = adjacent_pairs(codes, data.offsets, n, owners)
+            self.counts[pairs[:3]] = pairs.counts
+            amounts = self.counts[:-1].sum(-1)
+        self.integrated = codes is not None and pairs.counts.sum() == (
+            ((codes >= 0) & ~data.until(codes >= 0)).sum()
+        )
+        if not self.integrated:
+            self.counts[:] = 0.0
+            pattern = Rows(_OWN, (), 1.0 * self.support, np.zeros((n, n)))
+            self.parameters += (SubjectRows(_OWN, ("subject", *pair), pattern, amounts),)
+
+    @property
+    def coords(self) -> dict[str, Labels]:
+        return {} if self.integrated else {"subject": self.subjects}
+
+    def inputs_at(self, data: Sequences) -> np.ndarray:
+        codes, labels = data.categories(self.by)
+        # A step that was inserted for a skipped time belongs to the subject before it.
+        steps = np.arange(data.n_steps)
+        inserted = False if data.rows is None else (data.rows < 0) & (data.positions > 0)
+        codes = codes[np.maximum.accumulate(np.where(inserted, 0, steps))]
+        data.require_filled(self.by, codes < 0, steps)
+        known = pd.Index(coordinate(self.subjects), tupleize_cols=False)
+        places = known.get_indexer(pd.Index(coordinate(labels), tupleize_cols=False))
+        places = np.where(places < 0, len(known) + np.arange(len(labels)), places)
+        return places[codes, None]
+
+    def design(self, data: Sequences, seen: np.ndarray) -> Design:
+        return design_of(data, self.inputs_at(data)[data.departures])
+
+    def factors(self, xp: Any, values: dict[str, Any], inputs: np.ndarray) -> Any:
+        if xp is not np:
+            return values[_OWN][lifted(xp, "subjects", inputs[:, 0])]
+        subjects, index = np.unique(inputs[:, 0], return_inverse=True)
+        fitted = 0 if self.integrated else subjects.searchsorted(len(self.subjects))
+        counts = self.counts[np.minimum(subjects[fitted:], len(self.subjects))]
+        rng = np.random.default_rng(np.ravel(values.get(DRAW_INDEX, 0))[0])
+        matrices = _drawn(values, counts, self.support, rng)
+        if fitted:
+            matrices = np.concatenate([values[_OWN][..., subjects[:fitted], :, :], matrices], -3)
+        return matrices[..., index, :, :]
+
+    def typical(self, values: Values, design: Design) -> np.ndarray:
+        return values["population"]
+
+    def pair_likelihood(
+        self, xp: Any, values: dict[str, Any], inputs: np.ndarray, pairs: Pairs
+    ) -> Any:
+        if not self.integrated:
+            return super().pair_likelihood(xp, values, inputs, pairs)
+        from scipy.special import gammaln
+
+        log_gamma = gammaln if xp is np else xp.gammaln
+
+        def rising(name: str, bases: Any, counts: np.ndarray) -> Any:
+            """The sum of log(base (base + 1) ... (base + count - 1)), with equal terms merged."""
+            cells = np.column_stack([*counts.nonzero()[1:], counts[counts > 0]]).astype(int)
+            distinct, weights = np.unique(cells, axis=0, return_counts=True)
+            *at, size = (lifted(xp, f"{name}_{i}", x) for i, x in enumerate(distinct.T))
+            own = bases[(..., *at)]
+            return ((log_gamma(own + size) - log_gamma(own)) * lifted(xp, name, weights)).sum(-1)
+
+        moves = rising("moves_each", _shapes(values), self.counts)
+        return moves - rising("stays_each", values["concentration"], self.counts.sum(-1))
+
+    def start(self, guess: np.ndarray, rng: np.random.Generator) -> Values:
+        own = np.broadcast_to(guess, self.counts[:-1].shape)
+        return {"population": guess, "concentration": 5 + 20 * guess.diagonal(), _OWN: own}
+
+    def before_data(self) -> Self:
+        fresh = copy(self)
+        fresh.counts = np.zeros_like(self.counts)
+        return fresh
+
+
+def _shapes(values: dict[str, Any]) -> Any:
+    return values["concentration"][..., None] * values["population"]
+
+
+def _drawn(values: Values, counts: np.ndarray, support: np.ndarray, rng: Any) -> np.ndarray:
+    shapes = np.maximum(_shapes(values)[..., None, :, :] + counts, FLOOR) * support
+    return Rows(_OWN, (), shapes, np.zeros(support.shape)).draw(rng)
+
+
+@dataclass(frozen=True, eq=False)
+class SubjectRows(Parameter):
+    """The subjects' matrices as unknowns.
+
+    Their free variables are the stick logits, standardised by a guess at their spread given the
+    population and the `amounts` (subject, origin) of data. That opens the funnel where a subject
+    has little data, and leaves the logits nearly as they are where it has much.
+    """
+
+    name: str
+    dims: tuple[str, ...]
+    pattern: Rows
+    amounts: np.ndarray
+    parents: Any = None
+    is_conditional = True
+
+    def given(self, values: dict[str, Any]) -> Self:
+        return replace(self, parents=values)
+
+    def _prior(self, xp: Any) -> tuple[Any, ...]:
+        shapes, n = _shapes(self.parents), self.amounts.shape[1]
+        origins, targets = self.pattern.sticks.nonzero()
+        amounts = lifted(xp, "amounts", self.amounts[:, origins])
+        at = lifted(xp, "stick_origins", origins), lifted(xp, "stick_targets", targets)
+        own, later = shapes[at], (shapes @ np.tri(n, k=-1))[at]
+
+        def variance(a: Any, b: Any) -> Any:  # close to trigamma(a) + trigamma(b)
+            return 1 / (a + 0.5) + 1 / a**2 + 1 / (b + 0.5) + 1 / b**2
+
+        growth = 1 + amounts / self.parents["concentration"][at[0]]
+        narrowed = variance(own * growth, later * growth)
+        mean = xp.log((own + 0.5) / (later + 0.5)) - 1 / own + 1 / later
+        return own, later, mean * narrowed / variance(own, later), xp.sqrt(narrowed)
+
+    def build(self) -> Any:
+        import pytensor.tensor as pt
+
+        from ..priors.sticks import build_standardised
+
+        return build_standardised(self.pattern, self.name, self.dims, *self._prior(pt))
+
+    def nearest(self, value: np.ndarray) -> np.ndarray:
+        return self.pattern.nearest(value)
+
+    def free_values(self, value: np.ndarray) -> Values:
+        shift, scale = self._prior(np)[2:]
+        return {f"{self.name}_z": (self.pattern.logits(value) - shift) / scale}
+
+    def draw(self, rng: np.random.Generator, size: tuple[int, ...] = ()) -> np.ndarray:
+        support = self.pattern.support
+        return _drawn(self.parents, np.zeros((len(self.amounts), *support.shape)), support, rng)
+
+    def fingerprint(self) -> np.ndarray:
+        return self.pattern.fingerprint()
+
+    def describe(self) -> str:
+        return "Dirichlet(concentration x population)"

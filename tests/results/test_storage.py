@@ -1,0 +1,152 @@
+import datetime
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import arviz as az
+import h5py
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+import xarray as xr
+
+import bayesmarkov as bm
+from tests.oracles import unsampled
+
+SAVED = sorted((Path(__file__).parent / "saved").glob("*.nc"))
+
+
+def round_trip(fit, folder):
+    fit.save(folder / "fit.nc")
+    loaded = bm.load(folder / "fit.nc")
+    assert loaded.idata.identical(fit.idata)
+    assert [(x, type(x)) for x in loaded.states] == [(x, type(x)) for x in fit.states]
+    return loaded
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["晴", "<script>", "a/b"],
+        [1, "1", 2.5],
+        [True, False],
+        [("a", 1), ("b", 2)],
+        [datetime.date(2020, 1, 1), datetime.date(2021, 1, 1)],
+        list(pd.interval_range(0, 2)),
+        [2**60, 2**60 + 1],
+    ],
+    ids=str,
+)
+def test_labels_keep_their_types(tmp_path, rng, labels):
+    column = pd.Series(
+        [labels[k] for k in rng.integers(len(labels), size=20)] + [None], dtype=object
+    )
+    fit = bm.MarkovChain(states=labels).fit({"y": column}, draws=5)
+    fit.sample_posterior_predictive()
+    assert round_trip(fit, tmp_path).score().equals(fit.score())
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        pd.date_range("2024-03-29", periods=4, tz="Europe/Oslo"),
+        pd.date_range("2024-03-29", periods=4, tz="+05:30"),
+        pd.date_range("2024-03-29", periods=4, freq="h"),
+        pd.period_range("2024Q1", periods=4, freq="Q"),
+        pd.to_timedelta(range(4), "h"),
+        pd.Categorical(list("dcba"), list("dcba"), ordered=True),
+        [0.5, 1.0, 1.5, 2.0],
+    ],
+    ids=lambda x: str(x[0]),
+)
+def test_times_and_ids_come_back(tmp_path, times):
+    frame = pd.DataFrame(
+        {"y": pd.Categorical(list("abba"), list("bac"), ordered=True), "t": times, "i": 1, "j": "x"}
+    )
+    fit = bm.MarkovChain().fit(frame, value="y", time="t", sequence=["i", "j"], draws=5)
+    fit.sample_posterior_predictive()
+    loaded = round_trip(fit, tmp_path)
+    assert loaded.forecast(2, random_seed=1).identical(fit.forecast(2, random_seed=1))
+    assert loaded.score(frame).identical(fit.score())
+
+
+def test_counts_and_labelled_priors(tmp_path):
+    counts = pd.DataFrame([[5, 1], [0, 3]], list("ab"), list("ab"))
+    prior = bm.Dirichlet(counts.iloc[::-1] + 1, absorbing="b", fixed={("a", "a"): 0.5})
+    fit = bm.MarkovChain(prior, states="ab").fit_counts(counts)
+    assert round_trip(fit, tmp_path).log_marginal_likelihood() == fit.log_marginal_likelihood()
+
+
+@pytest.fixture
+def saved(tmp_path):
+    bm.MarkovChain().fit("aabab", random_seed=1).save(tmp_path / "fit.nc")
+    return tmp_path / "fit.nc"
+
+
+def test_xarray_and_arviz_open_it(saved):
+    assert "transition[a, b]" in az.summary(xr.load_datatree(saved)).index
+
+
+def test_a_new_process_uses_it_without_pymc(saved):
+    code = (
+        "import sys, bayesmarkov as bm; fit = bm.load(sys.argv[1]); fit.forecast(2); fit.score();"
+        "fit.report(sys.argv[1] + '.html'); print(fit.check().verdict, 'pymc' in sys.modules)"
+    )
+    run = subprocess.run([sys.executable, "-c", code, saved], capture_output=True, text=True)
+    assert (run.stdout, run.returncode) == ("agree False\n", 0), run.stderr
+
+
+def test_a_failed_save_leaves_the_old_file_whole(saved, monkeypatch):
+    before = saved.read_bytes()
+    foreign = unsampled(bm.HMM(2, bm.emissions.Normal(pm.Gumbel.dist(0, 1))), [0.0, 1.0], 2)
+    with pytest.raises(ValueError, match=r"Gumbel.*idata\.to_netcdf"):
+        foreign.save(saved)
+
+    def disk_full(tree, path, **_):
+        path.write_bytes(b"half")
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(xr.DataTree, "to_netcdf", disk_full)
+    with pytest.raises(OSError, match=r"fit\.nc: No space"):
+        bm.load(saved).save(saved)
+    assert saved.read_bytes() == before
+    assert list(saved.parent.iterdir()) == [saved]
+
+
+def set_attribute(path, name, change):
+    with h5py.File(path, "r+") as file:
+        file.attrs[name] = change(file.attrs[name])
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda path: path.write_bytes(path.read_bytes()[:5000]), "truncated"),
+        (lambda path: path.write_text("a,b"), "not a netCDF"),
+        (lambda path: xr.Dataset({"x": 1}).to_netcdf(path, engine="h5netcdf"), "not written by"),
+        (lambda path: set_attribute(path, "bayesmarkov_format", lambda _: 99), "newer"),
+        (
+            lambda path: set_attribute(
+                path, "bayesmarkov", lambda x: x.replace("MarkovChain", "eval")
+            ),
+            "damaged",
+        ),
+    ],
+)
+def test_bad_files_are_named(saved, spoil, message):
+    spoil(saved)
+    with pytest.raises(ValueError, match=rf"fit\.nc.*{message}"):
+        bm.load(saved)
+
+
+@pytest.mark.parametrize("path", SAVED, ids=lambda path: path.stem)
+def test_files_of_every_released_format_open_whole(path):
+    """These files are never written again. Each holds the likelihood that it had when saved."""
+    fit = bm.load(path)
+    assert float(fit.log_likelihood()) == pytest.approx(fit.idata.attrs["log_likelihood"], rel=1e-9)
+    with h5py.File(path) as file:
+        priors = json.loads(file.attrs["bayesmarkov"])["priors"]
+    assert {p.name: p.describe() for p in fit._problem.process.parameters} == priors
+    assert np.isfinite(fit.forecast(1, future={"x": [0.0]}, interval=1.0)["probability"]).all()

@@ -1,0 +1,107 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.optimize import minimize
+
+import bayesmarkov as bm
+from bayesmarkov.data.formula import formula_columns
+from bayesmarkov.transitions import Logit
+from tests.oracles import EMISSION, INITIAL, published, unsampled
+
+# At x = 0 the matrix is [[.9, .1], [.2, .8]], and at x = 1 the states swap.
+WEIGHTS = np.array([[[0, 0], [np.log(1 / 9), 60]], [[np.log(1 / 4), 60], [0, 0]]])
+KNOWN = bm.HiddenChain(Logit("x", WEIGHTS), EMISSION, INITIAL)
+
+
+@pytest.mark.parametrize(("x", "likelihood"), [([0, 1, None], 0.077), ([1, 0, 0], 0.1755)])
+def test_a_rows_covariates_drive_the_move_out_of_it(x, likelihood):
+    assert np.exp(KNOWN.log_likelihood({"y": [0, 1, 1], "x": x})) == pytest.approx(likelihood)
+
+
+def test_a_forecast_asks_for_future_covariates():
+    data = {"y": [0, 1, 1], "x": [0, 0, 0]}
+    with pytest.raises(ValueError, match=r"'x' is missing at sequence 0, step 3.*future="):
+        KNOWN.forecast(2, data)
+    first, second = KNOWN.forecast(2, data, future={"x": [1]})["probability"].values
+    np.testing.assert_allclose(second, first[::-1])
+
+
+def test_missing_covariates_and_unseen_levels_are_named():
+    frame = pd.DataFrame({"y": [0, 1, 1, 0], "ward": list("abab"), "age": ["1,5", "2", "3", "4"]})
+    model = bm.MarkovChain(Logit("ward + log(age)"))
+    fit = unsampled(model, frame, 2, value="y")
+    assert fit.idata.posterior["transition_term"].values.tolist() == [
+        "Intercept",
+        "ward[T.b]",
+        "log(age)",
+    ]
+    with pytest.raises(ValueError, match=r"did not have.*'c'"):
+        fit.transition_at({"ward": ["c"], "age": [1]})
+    with pytest.raises(ValueError, match=r"log\(age\) is -inf at row 0"):
+        fit.transition_at({"ward": ["a"], "age": [0]})
+    with pytest.raises(ValueError, match="'ward' is missing at row 1"):
+        model.fit(frame.assign(ward=["a", " ", "b", "b"]), value="y")
+    with pytest.raises(ValueError, match="transition_at"):
+        _ = fit.transition
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "I(__import__('os').getcwd())",
+        "x.mean()",
+        "{open(x)}",
+        "np.log(x)",
+        "I([y for y in x])",
+        "I(x[0])",
+        "I(lambda: 1)",
+        "I(9**9**9)",
+        "poly(x, 10000000)",
+        "(a + b + c)**40",
+        "y ~ x",
+        "x +",
+    ],
+)
+def test_formulas_hold_only_columns_operators_and_listed_transforms(formula):
+    with pytest.raises(ValueError, match="formula"):
+        Logit(formula)
+
+
+def test_a_formulas_columns():
+    found = formula_columns("a * C(b) + I(c**2 > 1) + log(`d e`) + `f-g` + bs(h, df=4)")
+    assert set(found) == {"a", "b", "c", "d e", "f-g", "h"}
+
+
+def test_coefficients_are_recovered_in_the_users_units(rng):
+    truth = np.array([[[0, 0], [-42, 0.02]], [[19, -0.01], [0, 0]]])
+    frame = pd.DataFrame({"year": rng.normal(2000, 50, 1500)})
+    known = bm.HiddenChain(Logit("year", truth), bm.emissions.Normal([0, 4], 1), INITIAL)
+    frame["y"] = known.simulate(data=frame, value="y", random_seed=1)["observations"].values
+    fit = bm.HMM(2, bm.emissions.Normal(), Logit("year")).fit(
+        frame, value="y", random_seed=1, progressbar=False
+    )
+    draws = fit.idata.posterior["transition_coefficients"]
+    assert (abs(draws.mean(("chain", "draw")) - truth) <= 4 * draws.std(("chain", "draw"))).all()
+    assert fit.transition_at(frame[:3]).stationary().dims == ("chain", "draw", "row", "state")
+    assert fit.check().verdict == "agree"
+
+
+@pytest.mark.slow
+def test_the_published_maximum_of_speed():
+    frame = published("speed")
+
+    def deviance(x):
+        weights = np.array([[[0, 0], x[:2]], [x[2:4], [0, 0]]])
+        emission = {
+            "rt": bm.emissions.Normal(x[4:6], x[6:8]),
+            "correct": bm.emissions.Bernoulli(x[8:10]),
+        }
+        known = bm.HiddenChain(Logit("Pacc", weights), emission, [0, 1])
+        return -float(
+            known.log_likelihood(frame.assign(correct=frame["corr"] == "cor"), sequence="series")
+        )
+
+    start = [-4, 9, 3, -15, 5.5, 6.4, 0.2, 0.24, 0.5, 0.9]
+    bounds = [(None, None)] * 6 + [(0.01, 0.99)] * 4
+    best = minimize(deviance, start, bounds=bounds, method="SLSQP", options={"ftol": 1e-10})
+    assert best.fun == pytest.approx(248.972219, abs=2e-5)  # the published EM stops near 1e-5
