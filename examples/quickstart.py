@@ -33,4 +33,5 @@ right.set(title="What each hidden state emits (90% intervals)", ylabel="probabil
 right.legend()
 figure.tight_layout()
 figure.savefig("quickstart.png")
-print("\nSaved quickstart.png")
+hidden.report("quickstart.html")
+print("\nSaved quickstart.png and quickstart.html")

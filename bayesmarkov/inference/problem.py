@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from ..data import Sequences
+from ..data.lazy import Counts
 from ..data.pairs import Pairs
 from ..emissions.channel import Observations
 from ..priors.parameter import Parameter, Values
@@ -26,6 +27,7 @@ class Problem:
     encoded: Encoded
     pairs: Pairs | None
     stretches: Stretches
+    given_counts: Counts | None = None
 
     @classmethod
     def of_sequences(cls, process: Process, data: Sequences) -> Self:
@@ -40,19 +42,28 @@ class Problem:
         return problem
 
     @classmethod
-    def of_counts(cls, process: Process, counts: np.ndarray) -> Self:
-        origins, targets = counts.nonzero()
-        for i, j in np.argwhere((counts > 0) & ~process.dynamics.support):
+    def of_counts(cls, process: Process, counts: Counts) -> Self:
+        table, n = counts.table, len(counts.table)
+        origins, targets, apart = counts.longer[:, :3].T.astype(int)
+        barred = [(i, j) for i, j in np.argwhere((table > 0) & ~process.dynamics.support)]
+        if len(apart):
+            reached = process.structure.reachable()[origins, targets]
+            barred += zip(origins[~reached], targets[~reached], strict=True)
+        for i, j in barred:
             raise ValueError(
-                f"counts has {counts[i, j]:g} moves from {process.states[i]!r} to "
-                f"{process.states[j]!r}, which allowed=, absorbing= or fixed= rules out. "
-                "Correct the count, or allow that move."
+                f"counts has moves from {process.states[i]!r} to {process.states[j]!r}, which "
+                "allowed=, absorbing= or fixed= rules out. Correct the count, or allow that move."
             )
-        no_steps = np.zeros(0, np.int32)
-        seen = Observations(np.arange(len(counts)), no_steps)
-        encoded = encode(Design(np.zeros((1, 0)), no_steps), (seen,), np.zeros(1, np.int64))
-        pairs = Pairs(np.zeros_like(origins), origins, targets, counts[origins, targets])
-        return cls(process, None, encoded, pairs, whole_sequences(encoded))
+        offsets = np.append(0, (apart + 1).cumsum())
+        codes = np.full(offsets[-1], -1, np.int32)
+        codes[offsets[:-1]], codes[offsets[1:] - 1] = origins, targets
+        design = Design(np.zeros((1, 0)), np.zeros_like(codes))
+        encoded = encode(design, (Observations(np.arange(n), codes),), offsets)
+        weights = np.ascontiguousarray(counts.longer[:, 3])
+        gaps = Stretches(design.moves, encoded.rows, offsets, weights, np.zeros(len(weights), bool))
+        origins, targets = table.nonzero()
+        pairs = Pairs(np.zeros_like(origins), origins, targets, table[origins, targets])
+        return cls(process, None, encoded, pairs, gaps, counts)
 
     def _require_possible(self, data: Sequences) -> None:
         process, pairs, support = self.process, self.pairs, self.process.dynamics.support

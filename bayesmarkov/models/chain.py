@@ -5,6 +5,7 @@ from typing import Any
 
 from ..data import VALUE, Sequences, check_labels, read_counts
 from ..data.aligned import Labels
+from ..data.lazy import Counts, count_lazily
 from ..data.limits import whole_number
 from ..emissions.known import KnownStates
 from ..inference.problem import Problem
@@ -66,16 +67,26 @@ class MarkovChain(Model):
         >>> MarkovChain(states=["sun", "rain"]).fit_counts([[9, 1], [2, 3]]).states
         ('sun', 'rain')
         """
-        if self.initial is not None or self.order != 1 or self.irregular or self.transition_columns:
+        if not self._needs_only_counts:
             raise ValueError(
                 "Counts of moves say nothing about first states, contexts, times or covariates. "
                 "Leave out initial=, order= and such transitions, or fit the sequences themselves."
             )
-        problem = self.problem_of_counts(*read_counts(counts, self.states))
+        problem = self.problem_of_counts(Counts(*read_counts(counts, self.states)))
         return warned(*self._fitted(problem, {}, Settings(**settings)))
 
-    def problem_of_counts(self, table: Any, states: Labels) -> Problem:
-        return Problem.of_counts(self._chain(None, None, states), table)
+    @property
+    def _needs_only_counts(self) -> bool:
+        plain = not self.irregular and not self.transition_columns
+        return plain and self.initial is None and self.order == 1
+
+    def problem_of_counts(self, counts: Counts) -> Problem:
+        return Problem.of_counts(self._chain(None, None, counts.states), counts)
+
+    def _problem(self, data: Any, **columns: Any) -> Problem:
+        countable = self._needs_only_counts and "known_state" not in columns
+        counts = count_lazily(data, self.states, **columns) if countable else None
+        return super()._problem(data, **columns) if counts is None else self.problem_of_counts(counts)
 
     def bind(self, data: Sequences) -> Process:
         return self._chain(data, *data.labels(VALUE, self.states))

@@ -30,4 +30,4 @@ def load(path: Any) -> Fit:
     model, keywords, data, idata = read_saved(path, {kind.__name__: kind for kind in known})
     if isinstance(data, Sequences):
         return Fit(model, keywords, Problem.of_sequences(model.bind(data), data), idata)
-    return Fit(model, keywords, model.problem_of_counts(*data), idata)
+    return Fit(model, keywords, model.problem_of_counts(data), idata)

@@ -11,6 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from ..data import Sequences
+from ..data.lazy import Counts
 from ..inference.problem import Problem
 from .files import replacing
 from .serial import from_json, pack, to_json, unpack
@@ -22,7 +23,7 @@ _VERSION, _CONTENTS, _DATA = "bayesmarkov_format", "bayesmarkov", "/bayesmarkov_
 class Saved(NamedTuple):
     model: Any
     keywords: dict[str, Any]
-    data: Sequences | tuple[np.ndarray, tuple[Any, ...]]  # or counts and their states
+    data: Sequences | Counts
     idata: xr.DataTree
 
 
@@ -88,7 +89,8 @@ def _unpacked(group: xr.Dataset, notes: dict[str, Any]) -> xr.Dataset:
 def _packed_data(problem: Problem) -> tuple[xr.Dataset, dict[str, Any]]:
     data = problem.data
     if data is None:
-        arrays: dict[str, Any] = {"counts": problem.counts}
+        counts: Any = problem.given_counts
+        arrays: dict[str, Any] = {"counts": counts.table, "longer": counts.longer}
         facts: dict[str, Any] = {"states": problem.process.states}
     else:
         arrays = {name: getattr(data, name) for name in ("offsets", "names", "times", "rows")}
@@ -107,7 +109,7 @@ def _unpacked_data(group: xr.Dataset, notes: dict[str, Any]) -> Any:
     arrays = {name: unpack(group[name].values, note) for name, note in notes["variables"].items()}
     facts = from_json(notes["facts"], {})
     if "counts" in arrays:
-        return arrays["counts"], facts["states"]
+        return Counts(arrays["counts"], facts["states"], arrays["longer"])
     columns = {key: arrays[f"column_{i}"] for i, key in enumerate(facts.pop("keys"))}
     times = pd.Index(arrays["times"]) if "times" in arrays else None
     names = np.asarray(arrays["names"])

@@ -125,7 +125,7 @@ ONE_WAY = bm.MarkovChain(bm.Dirichlet(allowed=[[1, 1], [0, 1]]))
         (lambda: bm.MarkovChain().fit_counts([[1, -1], [0, 1]]), "counts"),
         (lambda: ONE_WAY.fit([[0, 1], [0, 1, 0]]), "sequence 1, step 2.*allow"),
         (lambda: ONE_WAY.fit([0, 1, None, 0]), "sequence 0, step 3"),
-        (lambda: ONE_WAY.fit_counts([[1, 1], [2, 1]]), "2 moves from 1 to 0"),
+        (lambda: ONE_WAY.fit_counts([[1, 1], [2, 1]]), "moves from 1 to 0"),
         (lambda: bm.MarkovChain(initial=[1, 0]).fit([[0], [1]]), "sequence 1, step 0"),
         (lambda: bm.MarkovChain(initial=[0.5, 0.6]).fit([0, 1]), "initial must be probabilities"),
         (lambda: bm.MarkovChain(initial="sun"), "'stationary'"),
