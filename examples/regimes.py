@@ -17,7 +17,11 @@ print(fit.summary(var_names=["mu", "sigma", "nu", "transition"]), fit.check(), s
 
 ahead = fit.forecast(60, random_seed=1).swap_dims(step="horizon").sel(horizon=[1, 20, 60])
 print("Chance of each regime", ahead["probability"].to_pandas().round(2), sep="\n")
-print("Return in percent", bm.quantiles(ahead["observations"].reset_coords(drop=True)).round(1), sep="\n")
+print(
+    "Return in percent",
+    bm.quantiles(ahead["observations"].reset_coords(drop=True)).round(1),
+    sep="\n",
+)
 
 figure, (top, bottom) = plt.subplots(2, figsize=(9, 6), layout="constrained")
 fit.plot.states(ax=top)

@@ -68,17 +68,22 @@ def count_lazily(
     mark = "time" if by_number else None
     if len(known) < len(seen):
         if mark is None:
-            mark, rank = "rank", nw.col("time").cum_count().over(order_by=[*keys, "time"])
-            frame = frame.with_columns(rank=rank)
+            mark, frame = "rank", _in_order(frame, keys, {"rank": nw.col("time").cum_count()})
         moves = _moves(frame.filter(nw.col("state").is_in(known)), keys, [mark])
-    apart = np.ones(len(moves)) if mark is None else np.rint(moves[mark] / (step if by_number else 1))
+    apart = (
+        np.ones(len(moves)) if mark is None else np.rint(moves[mark] / (step if by_number else 1))
+    )
     code_of = dict(zip(known, coded.codes[coded.codes >= 0], strict=True))
-    rows = np.column_stack([moves["origin"].map(code_of), moves["state"].map(code_of), apart, moves["count"]]).astype(float)
+    rows = np.column_stack(
+        [moves["origin"].map(code_of), moves["state"].map(code_of), apart, moves["count"]]
+    ).astype(float)
     table, near = np.zeros((len(coded.labels),) * 2), rows[rows[:, 2] == 1]
     np.add.at(table, tuple(near[:, :2].T.astype(int)), near[:, 3])
     longer = rows[rows[:, 2] > 1]
     if longer[:, 2].sum() > 10 * _MOST_ROWS:
-        raise ValueError(f"step={step!r} leaves gaps of up to {longer[:, 2].max():,.0f} steps. Give a longer step.")
+        raise ValueError(
+            f"step={step!r} leaves gaps of up to {longer[:, 2].max():,.0f} steps. Give a longer step."
+        )
     return Counts(table, coded.labels, longer[np.lexsort(longer.T)])
 
 
@@ -106,18 +111,34 @@ def _checked_values(frame: nw.LazyFrame, keys: list[str], subject: str) -> pd.Da
     fault = f"{subject} has more than {MAX_LABELS:,} distinct values. Merge labels, or bin them."
     seen = _collected(groups, MAX_LABELS + 2, fault)
     if (lost := seen["count"][seen["unplaced"] & seen["state"].notna()].sum()) or seen.empty:
-        raise ValueError(f"data is empty, or {lost:,} rows lack a time or an id. Fill them in or filter them out.")
+        raise ValueError(
+            f"data is empty, or {lost:,} rows lack a time or an id. Fill them in or filter them out."
+        )
     return seen[~seen["unplaced"]].reset_index(drop=True)
+
+
+def _in_order(frame: nw.LazyFrame, keys: list[str], columns: dict[str, nw.Expr]) -> Any:
+    """`frame` with `columns` that are computed along each sequence."""
+    columns = {name: x.over(*keys, order_by="time") for name, x in columns.items()}
+    if not frame.implementation.is_dask():
+        return frame.with_columns(**columns)
+    # Dask has no ordered windows, so each sequence is brought into one partition.
+    native = frame.to_native()
+    native = native.shuffle(keys) if keys else native.repartition(npartitions=1)
+
+    def computed(part: pd.DataFrame) -> pd.DataFrame:
+        ordered = part.sort_values("time", ignore_index=True)  # as cum_count ignores order_by
+        return nw.from_native(ordered).with_columns(**columns).to_native()
+
+    return nw.from_native(native.map_partitions(computed, enforce_metadata=False))
 
 
 def _moves(frame: nw.LazyFrame, keys: list[str], marks: list[str]) -> pd.DataFrame:
     """Counts by origin, state and how much each of `marks` grew in between."""
-    # One order over all sequences, since Dask cannot order within groups.
-    names = ("state", *marks, *keys)
-    earlier = {f"{x}_before": nw.col(x).shift(1).over(order_by=[*keys, "time"]) for x in names}
-    linked = [~nw.col(f"{marks[0]}_before").is_null(), *(nw.col(x) == nw.col(f"{x}_before") for x in keys)]
+    earlier = {f"{x}_before": nw.col(x).shift(1) for x in ("state", *marks)}
     grown = {x: nw.col(x) - nw.col(f"{x}_before") for x in marks}
-    pairs = frame.with_columns(**earlier).filter(*linked).select("state", origin="state_before", **grown)
+    pairs = _in_order(frame, keys, earlier).select("state", origin="state_before", **grown)
+    pairs = pairs.drop_nulls(marks[0])
     table = pairs.group_by("origin", "state", *marks).agg(count=nw.len())
     return _collected(table, _MOST_ROWS, "The times are unevenly spaced. Round them to a step.")
 

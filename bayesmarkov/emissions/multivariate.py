@@ -128,18 +128,18 @@ class Vectors(Channel):
         present = ~np.isnan(y)
         residuals = lifted(xp, f"{self.key}_y", np.nan_to_num(y)) - mu[..., None, :]
         if present.all():
-            root = xp.linalg.cholesky(cov)
-            logs = xp.log(xp.diagonal(root, axis1=-2, axis2=-1)).sum(-1)
-            return residuals @ xp.swapaxes(xp.linalg.inv(root), -1, -2), -logs[..., None]
+            whitener, log_determinant = _inverse_root(xp, cov, self.size)
+            return residuals @ xp.swapaxes(whitener, -1, -2), log_determinant[..., None]
         patterns, index = np.unique(present, axis=0, return_inverse=True)
         kept = lifted(xp, f"{self.key}_kept", 1.0 * patterns[:, None] * patterns[:, :, None])
         units = lifted(xp, f"{self.key}_units", np.eye(self.size) * ~patterns[:, None])
-        root = xp.linalg.cholesky(cov[..., None, :, :] * kept + units)
+        whitener, log_determinant = _inverse_root(
+            xp, cov[..., None, :, :] * kept + units, self.size
+        )
         index = lifted(xp, f"{self.key}_pattern", index)
-        z = ((xp.linalg.inv(root) * kept)[..., index, :, :] * residuals[..., None, :]).sum(-1)
-        logs = xp.log(xp.diagonal(root, axis1=-2, axis2=-1)).sum(-1)
+        z = ((whitener * kept)[..., index, :, :] * residuals[..., None, :]).sum(-1)
         absent = lifted(xp, f"{self.key}_absent", (~present).sum(1) * np.log(2 * np.pi) / 2)
-        return z, absent - logs[..., index]
+        return z, absent + log_determinant[..., index]
 
     def build(self, tensors: dict[str, Any], distinct: np.ndarray) -> Any:
         import pymc as pm
@@ -205,6 +205,19 @@ class Vectors(Channel):
 
     def location(self, values: Values) -> np.ndarray:
         return self._moments(values)[0][..., 0] + np.zeros(self.n_states)
+
+
+def _inverse_root(xp: Any, cov: Any, size: int) -> tuple[Any, Any]:
+    """The inverse of the Cholesky factor, and its log determinant."""
+    if xp is np:
+        whitener = np.linalg.inv(np.linalg.cholesky(cov))
+    else:
+        # These give NaN, and no error, where the sampler strays. Without static shapes their
+        # gradient falls back to Python.
+        shape = (*[None] * (cov.ndim - 2), size, size)
+        root = xp.specify_shape(xp.linalg.cholesky(xp.specify_shape(cov, shape)), shape)
+        whitener = xp.linalg.solve_triangular(root, np.eye(size), lower=True)
+    return whitener, xp.log((whitener * np.eye(size)).sum(-1)).sum(-1)
 
 
 def _filled(y: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from threading import Event
 
 import numpy as np
@@ -34,6 +35,7 @@ def run_chains(
 ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """Positions (chains, draws, n) and statistics (chains, draws). Chains take modes in turn."""
     stopped = Event()
+    failures: list[Exception] = []
 
     def run(mode: Mode, seed: int) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         # The chain moves in coordinates where its mode is about standard normal, which
@@ -42,9 +44,12 @@ def run_chains(
         multiply = np.dot if root.ndim == 2 else np.multiply
 
         def logp(z: np.ndarray) -> tuple[float, np.ndarray]:
-            if stopped.is_set():
-                raise InterruptedError
-            value, gradient = density(centre + multiply(root, z))
+            try:
+                value, gradient = density(centre + multiply(root, z))
+            except Exception as error:  # inside nutpie it would become a Rust panic
+                failures.append(error)
+                stopped.set()
+                return np.nan, z
             return value, multiply(gradient, root)
 
         def expand(z: np.ndarray) -> dict[str, np.ndarray]:
@@ -60,7 +65,7 @@ def run_chains(
             ["z"],
             make_initial_point_fn=lambda s: np.random.default_rng(s).normal(size=density.size),
         )
-        trace = nutpie.sample(
+        sampler = nutpie.sample(
             model,
             draws=settings.draws,
             tune=settings.tune,
@@ -71,7 +76,15 @@ def run_chains(
             maxdepth=settings.max_treedepth,
             save_warmup=False,
             progress_bar=False,
+            blocking=False,
         )
+        trace = None
+        while trace is None:
+            if stopped.is_set():
+                sampler.cancel()
+                raise failures[0] if failures else InterruptedError
+            with suppress(TimeoutError):
+                trace = sampler.wait(timeout=0.1)
         statistics = {ours: trace["sample_stats"][k].values[0] for k, ours in _STATISTICS.items()}
         return mode.displaced(trace["posterior"]["z"].values[0]), statistics
 

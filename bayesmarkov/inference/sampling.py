@@ -72,7 +72,7 @@ def _by_nuts(
     # The matrices are small, and idle BLAS threads spin on the cores that the chains need.
     with threadpool_limits(1, user_api="blas"):
         with progress("Searching for modes", None, settings.progressbar, "start") as bar:
-            modes = competitive_modes(problem, density, rng, bar.update)
+            modes = competitive_modes(problem, density, rng, settings.cores, bar.update)
         with progress("Sampling", total, settings.progressbar) as bar:
             positions, statistics = run_chains(density, modes, settings, rng, bar.update)
     seconds = time.perf_counter() - began

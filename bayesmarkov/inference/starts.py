@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from scipy.optimize import minimize
 
+from ..kernels.threads import streamed
 from .problem import Problem
 from .relabel import Pivot, features
 from .symmetry import permuted
@@ -15,7 +16,8 @@ from .symmetry import permuted
 if TYPE_CHECKING:
     from .density import Density
 
-_FEWEST_STARTS, _STARTS_PER_STATE = 10, 16
+_STARTS_PER_STATE = 32
+_FEWEST_IF_ALIKE, _FEWEST_IF_RUGGED = 16, 48
 _CONFIRMATIONS = 5  # how often the best mode must be found before the search ends early
 _SAME_HEIGHT = 0.05
 _WORTH_WEIGHING = 10.0  # how far below the best, in log density, a wider mode might still compete
@@ -46,17 +48,22 @@ class _Peak(NamedTuple):
 
 
 def competitive_modes(
-    problem: Problem, density: "Density", rng: np.random.Generator, tick: Callable[[], object]
+    problem: Problem,
+    density: "Density",
+    rng: np.random.Generator,
+    cores: int | None,
+    tick: Callable[[], object],
 ) -> list[Mode]:
     """The distinct modes that hold a fair share of the posterior, heaviest first."""
     search = _Search(problem, density, rng)
-    hidden, peaks = problem.process.hidden, []
-    for start in search.starts:
-        peaks.append(search.best_labelling(search.climb(start)))
+    peaks = []
+    for found in streamed(search.climb, search.starts(), cores):
+        peaks.append(search.best_labelling(found))
         peaks.sort(key=lambda peak: -peak.logp)
         tick()
         confirmed = sum(peak.logp > peaks[0].logp - _SAME_HEIGHT for peak in peaks)
-        if len(peaks) >= (_FEWEST_STARTS if hidden else 4) and confirmed >= _CONFIRMATIONS:
+        fewest = _FEWEST_IF_ALIKE if confirmed == len(peaks) else _FEWEST_IF_RUGGED
+        if confirmed >= _CONFIRMATIONS and (len(peaks) >= fewest or not problem.process.hidden):
             break
     if not np.isfinite(peaks[0].logp):
         raise ValueError(
@@ -79,11 +86,19 @@ class _Search:
     def __init__(self, problem: Problem, density: "Density", rng: np.random.Generator) -> None:
         self.problem, self.density = problem, density
         self.n_states = len(problem.process.states)
-        n_starts = _STARTS_PER_STATE * min(self.n_states, 8)
-        self.starts = np.array([density.position(problem.start(rng)) for _ in range(n_starts)])
+        self._rng = rng.spawn(1)[0]  # threads draw some starts ahead of need
+        self._firsts = np.array([self._start() for _ in range(_STARTS_PER_STATE)])
         # The spread of the starts carries the parameters' units.
-        spread = self.starts.std(0)
-        self.scale = np.where(spread > 1e-9 * np.abs(self.starts).max(0), spread, 1.0)
+        spread = self._firsts.std(0)
+        self.scale = np.where(spread > 1e-9 * np.abs(self._firsts).max(0), spread, 1.0)
+
+    def _start(self) -> np.ndarray:
+        return self.density.position(self.problem.start(self._rng))
+
+    def starts(self) -> Iterator[np.ndarray]:
+        yield from self._firsts
+        for _ in range(_STARTS_PER_STATE * (min(self.n_states, 5) - 1)):
+            yield self._start()
 
     def climb(self, start: np.ndarray) -> _Peak:
         def objective(x: np.ndarray) -> tuple[float, np.ndarray]:

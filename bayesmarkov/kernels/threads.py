@@ -16,9 +16,11 @@ def in_threads[T](function: Callable[[Any], T], items: Iterable[Any]) -> list[T]
     return list(streamed(function, items))
 
 
-def streamed[T](function: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
+def streamed[T](
+    function: Callable[[Any], T], items: Iterable[Any], workers: int | None = None
+) -> Iterator[T]:
     """The results in order, with only a few computed ahead of the one that is in use."""
-    workers = os.cpu_count() or 1
+    workers = workers or os.cpu_count() or 1
     pending: deque[Future[T]] = deque()
     with ThreadPoolExecutor(workers) as pool:
         for item in items:

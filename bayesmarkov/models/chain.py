@@ -86,7 +86,9 @@ class MarkovChain(Model):
     def _problem(self, data: Any, **columns: Any) -> Problem:
         countable = self._needs_only_counts and "known_state" not in columns
         counts = count_lazily(data, self.states, **columns) if countable else None
-        return super()._problem(data, **columns) if counts is None else self.problem_of_counts(counts)
+        return (
+            super()._problem(data, **columns) if counts is None else self.problem_of_counts(counts)
+        )
 
     def bind(self, data: Sequences) -> Process:
         return self._chain(data, *data.labels(VALUE, self.states))

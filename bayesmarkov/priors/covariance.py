@@ -13,6 +13,8 @@ from .entries import stated_parameter
 from .mapped import Mapped, positions_in
 from .named import Named, brief
 
+_INSIDE = 1 - 1e-12  # keeps a correlation from rounding to 1
+
 
 def covariance(name: str, axes: dict[str, Labels], sigma: Any, eta: float, floor: Any) -> Mapped:
     """``diag(sigma) LKJ(eta) diag(sigma) + diag(floor ** 2)``, over the last two `axes`."""
@@ -42,7 +44,7 @@ def covariance(name: str, axes: dict[str, Labels], sigma: Any, eta: float, floor
 def _assembled(
     xp: Any, scales: Any, partials: Any, positions: Any, below: Any, identity: Any, nugget: Any
 ) -> Any:
-    z = (2 * partials[..., positions] - 1) * below
+    z = (2 * partials[..., positions] - 1) * below * _INSIDE
     logs = xp.log1p(-z * z) / 2
     root = scales[..., None] * (z + identity) * xp.exp(xp.cumsum(logs, axis=-1) - logs)
     return (root[..., :, None, :] * root[..., None, :, :]).sum(-1) + nugget

@@ -13,7 +13,7 @@ COLUMNS = {"value": "y", "sequence": "id", "time": "t"}
 ENGINES = {
     "polars": lambda frame: pl.from_pandas(frame).lazy(),
     "duckdb": duckdb.from_df,
-    "dask": lambda frame: dd.from_pandas(frame.reset_index(drop=True), npartitions=3),
+    "dask": lambda frame: dd.from_pandas(frame, npartitions=3, sort=False).reset_index(drop=True),
 }
 CHAIN = bm.MarkovChain()
 
@@ -38,11 +38,15 @@ CASES = {
 @pytest.mark.parametrize("engine", ENGINES)
 def test_counting_in_the_engine_gives_the_same_likelihood(tmp_path, engine, case):
     frame, keywords = CASES[case]
-    eager, lazy = (unsampled(CHAIN, x, 1, **COLUMNS | keywords) for x in (frame, ENGINES[engine](frame)))
+    eager, lazy = (
+        unsampled(CHAIN, x, 1, **COLUMNS | keywords) for x in (frame, ENGINES[engine](frame))
+    )
     assert lazy._problem.data is None
     assert lazy.states == ("a", "b", "c")
     lazy.save(tmp_path / "fit.nc")
-    assert graph_likelihood(bm.load(tmp_path / "fit.nc")) == pytest.approx(float(eager.log_likelihood()))
+    assert graph_likelihood(bm.load(tmp_path / "fit.nc")) == pytest.approx(
+        float(eager.log_likelihood())
+    )
 
 
 @pytest.mark.parametrize(
@@ -65,14 +69,20 @@ def test_parquet_larger_than_the_engines_memory(tmp_path):
     query = f"SELECT md5((i // 1000)::TEXT) AS id, i AS t, (i % 3)::TEXT AS y, md5(i::TEXT) AS note FROM range({rows}) r(i)"
     duckdb.sql(query).write_parquet(str(path), compression="uncompressed")
     assert path.stat().st_size > 100e6
-    with duckdb.connect(config={"memory_limit": "100MB", "threads": 1, "temp_directory": str(tmp_path)}) as engine:
+    with duckdb.connect(
+        config={"memory_limit": "100MB", "threads": 1, "temp_directory": str(tmp_path)}
+    ) as engine:
         fit = CHAIN.fit(engine.read_parquet(str(path)), **COLUMNS)
-    np.testing.assert_array_equal(fit._problem.counts, np.roll(np.eye(3), 1, axis=1) * (rows - 3000) / 3)
+    np.testing.assert_array_equal(
+        fit._problem.counts, np.roll(np.eye(3), 1, axis=1) * (rows - 3000) / 3
+    )
 
 
 def test_a_dask_cluster_counts_and_runs_batches():
     frame, seeded = panel(), COLUMNS | {"random_seed": 1}
-    with Client(n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address=None) as client:
+    with Client(
+        n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address=None
+    ) as client:
         counted = CHAIN.fit(ENGINES["dask"](frame), **seeded)
         fits = bm.fit_groups(CHAIN, frame, "id", executor=client.get_executor(), **seeded)
     assert counted.idata.identical(CHAIN.fit(frame, **seeded).idata)
