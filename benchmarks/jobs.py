@@ -1,25 +1,53 @@
-"""Simulated data that several groups share."""
+"""Data that several groups share."""
+
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
-STANDARD_TRANSITION = np.array([[0.92, 0.05, 0.03], [0.06, 0.88, 0.06], [0.04, 0.08, 0.88]])
-STANDARD_EMISSION = {
+TRANSITION = np.array([[0.92, 0.05, 0.03], [0.06, 0.88, 0.06], [0.04, 0.08, 0.88]])
+EMISSION = {
     kind: np.array([np.roll([first, second, *[rest] * 4], 2 * k) for k in range(3)])
     for kind, (first, second, rest) in {
         "clear": (0.5, 0.3, 0.05),
         "blurred": (0.35, 0.25, 0.1),
+        "ragged": (0.5, 0.3, 0.05),
     }.items()
 }
+MEANS, SPREADS = np.array([-2.0, 0.0, 2.5]), np.array([0.8, 1.0, 1.2])
+SLOPES = np.array([[0, 0.8, -0.5], [-0.6, 0, 0.4], [0.3, -0.7, 0]])
+CAV_ALLOWED = np.array([[0, 1, 0, 1], [1, 0, 1, 1], [0, 1, 0, 1], [0, 0, 0, 0]], bool)
 
 
-def walk(rng, transition, length):
-    cumulative, states = np.cumsum(transition, axis=1), [0]
-    for u in rng.random(length - 1):
-        states.append(int(cumulative[states[-1]].searchsorted(u)))
+def walk(rng, transition, length, start=0):
+    """A path under one matrix, or under one for each step."""
+    cumulative = np.broadcast_to(np.cumsum(transition, -1), (length, *np.shape(transition)[-2:]))
+    states = [start]
+    for rows, u in zip(cumulative, rng.random(length - 1), strict=False):
+        states.append(int(rows[states[-1]].searchsorted(u)))
     return np.array(states)
 
 
-def standard_symbols(kind, length=5000):
+def sequences(kind, length=5000, count=2000):
+    """One sequence of `length` steps or, if `kind` is "ragged", `count` of 5 to 25."""
     rng = np.random.default_rng(2)
-    cumulative = STANDARD_EMISSION[kind].cumsum(1)[walk(rng, STANDARD_TRANSITION, length)]
-    return (cumulative < rng.random((length, 1))).sum(1)
+    if kind == "ragged":
+        paths = [walk(rng, TRANSITION, n, rng.integers(3)) for n in rng.integers(5, 26, count)]
+    else:
+        paths = [walk(rng, TRANSITION, length)]
+    if kind == "Normal":
+        return [rng.normal(MEANS[path], SPREADS[path]) for path in paths]
+    return [(EMISSION[kind].cumsum(1)[x] < rng.random((len(x), 1))).sum(1) for x in paths]
+
+
+def with_covariate(length=2000):
+    rng = np.random.default_rng(2)
+    x = rng.normal(size=length)
+    weights = TRANSITION * np.exp(SLOPES * x[:, None, None])
+    path = walk(rng, weights / weights.sum(-1, keepdims=True), length)
+    return pd.DataFrame({"x": x, "y": rng.normal(MEANS[path], SPREADS[path])})
+
+
+def published(name):
+    """A public data set kept beside the checkout."""
+    return pd.read_csv(Path(__file__).parents[2] / "shared" / "data" / f"{name}.csv")

@@ -1,10 +1,17 @@
 """Timing, and rows of the table."""
 
+import logging
 import multiprocessing
 import re
 import time
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+
+
+def silence():
+    warnings.simplefilter("ignore")
+    logging.disable(logging.WARNING)
 
 
 def timed(call):
@@ -22,6 +29,7 @@ def best_time(call, budget=1.0):
 
 
 def _with_peak_memory(function, arguments):
+    silence()
     seconds, result = timed(lambda: function(*arguments))
     peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
     return seconds, int(peak[1]) * 1024 / 1e9, result
@@ -33,31 +41,42 @@ def in_new_process(function, *arguments):
         return pool.submit(_with_peak_memory, function, arguments).result()
 
 
-def least_ess(posterior, names):
-    import arviz as az
-
-    ess = az.ess(posterior, var_names=names)
-    return min(float(ess[name].min()) for name in names)
+def least_ess(fit):
+    """The smallest bulk ESS over all entries that vary."""
+    return fit.summary(kind="diagnostics", round_to="none")["ess_bulk"].min()
 
 
-def _seconds(value):
+def ess_by_chain(draws):
+    """The same for a peer's (chains, draws, entries), added up over its chains.
+
+    That spares the peer any label switching between them.
+    """
+    from arviz_stats.base import array_stats
+
+    return sum(array_stats.ess(chain.T[:, None]) for chain in draws).min()
+
+
+def duration(value):
     for unit, size in (("s", 1), ("ms", 1e-3), ("µs", 1e-6)):
         if value >= size or unit == "µs":
             return f"{value / size:.3g} {unit}"
 
 
-def row(job, ours, peer, theirs, ratio, target):
-    return f"| {job} | {ours} | {peer} | {theirs} | {ratio} | {f'{target}x' if target else ''} |"
+def row(job, ours, peer="", theirs="", ratio="", target=None):
+    target = f"{target:.2g}x" if isinstance(target, int | float) else target or ""
+    return f"| {job} | {ours} | {peer} | {theirs} | {ratio} | {target} |"
 
 
 def time_row(job, ours, peers, target=None):
     """Our seconds against the fastest of `peers`, a dict of seconds by name."""
     peer = min(peers, key=peers.get)
     ratio = f"{peers[peer] / ours:.1f}x"
-    return row(job, _seconds(ours), peer, _seconds(peers[peer]), ratio, target)
+    return row(job, duration(ours), peer, duration(peers[peer]), ratio, target)
 
 
 def rate_row(job, ours, peer, theirs, target=None):
+    """Each side is an ESS and its seconds."""
+    ours, theirs = ours[0] / ours[1], theirs[0] / theirs[1]
     return row(
         job, f"{ours:,.0f} ESS/s", peer, f"{theirs:,.1f} ESS/s", f"{ours / theirs:.1f}x", target
     )

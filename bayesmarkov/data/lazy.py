@@ -54,8 +54,8 @@ def count_lazily(
     subject = f"column {value!r}"
     seen = _checked_values(frame, keys, subject)
     frame = frame.drop_nulls(["time", *keys])
-    if isinstance(schema[value], nw.Enum) and states is None:
-        states = schema[value].categories
+    if isinstance(kind := schema[value], nw.Enum) and states is None:
+        states = kind.categories
     coded = encode(as_column(seen["state"]), states, "states", subject, lambda _: "some row")
     if states is None:
         # Two copies are enough to tell a label that repeats from one that does not.
@@ -82,7 +82,7 @@ def count_lazily(
     longer = rows[rows[:, 2] > 1]
     if longer[:, 2].sum() > 10 * _MOST_ROWS:
         raise ValueError(
-            f"step={step!r} leaves gaps of up to {longer[:, 2].max():,.0f} steps. Give a longer step."
+            f"step={step!r} leaves gaps of up to {longer[:, 2].max():,.0f} steps. Lengthen it."
         )
     return Counts(table, coded.labels, longer[np.lexsort(longer.T)])
 
@@ -112,7 +112,7 @@ def _checked_values(frame: nw.LazyFrame, keys: list[str], subject: str) -> pd.Da
     seen = _collected(groups, MAX_LABELS + 2, fault)
     if (lost := seen["count"][seen["unplaced"] & seen["state"].notna()].sum()) or seen.empty:
         raise ValueError(
-            f"data is empty, or {lost:,} rows lack a time or an id. Fill them in or filter them out."
+            f"data is empty, or {lost:,} rows lack a time or an id. Fill them in or drop them."
         )
     return seen[~seen["unplaced"]].reset_index(drop=True)
 

@@ -19,6 +19,8 @@ from ..priors.parameter import Parameter, Values, lifted
 from .channel import Channel, Emission, Observations
 from .starts import members, random_groups
 
+_SAMPLED = 1000  # if this many values all differ, looking for repeats does not pay
+
 
 @dataclass(frozen=True, eq=False)
 class Parametric(Emission):
@@ -178,6 +180,8 @@ class FamilyChannel(Channel):
 
     def observe(self, data: Sequences) -> Observations:
         y, *inputs = self.family.read(data, self.key).values()
+        if not inputs and len(pd.unique(y[:_SAMPLED])) == _SAMPLED and not np.isnan(y).any():
+            return Observations(y[:, None], np.arange(len(y), dtype=np.int32))
         if not inputs:
             codes, distinct = pd.factorize(y)
             return Observations(distinct[:, None], codes.astype(np.int32))

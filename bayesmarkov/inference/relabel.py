@@ -87,6 +87,6 @@ def relabelled(process: Process, symmetry: Symmetry, values: Values, logp: np.nd
     # Where no location differs between states, another parameter of the emissions decides.
     emitted = [p.name for channel in process.channels for p in channel.parameters]
     keys += [values[k] for k in emitted if k in values and process.dims[k] == ("state",)]
-    keys = [x for x in keys if x is not None and x.ndim == 2 and np.ptp(x, axis=1).any()]
-    key = keys[0] if keys else described[..., 0]
+    telling = (x for x in keys if x is not None and x.ndim == 2 and np.ptp(x, axis=1).any())
+    key = next(telling, described[..., 0])
     return permuted(values, process.dims, sorted_by(key, orders, symmetry))

@@ -11,8 +11,10 @@ from ..data.limits import require_room
 from ..priors.parameter import Values
 from .problem import Problem
 from .process import Process
-from .progress import progress
+from .progress import notice_if_slow, progress
 from .settings import Settings
+
+_COMPILING = "Compiling this kind of model, which can take a minute. Later fits will reuse it."
 
 
 def sample(problem: Problem, settings: Settings) -> xr.DataTree:
@@ -65,8 +67,9 @@ def _by_nuts(
     from .relabel import relabelled
     from .starts import competitive_modes
 
-    density = Density(build_model(problem), problem.process, problem.start(rng))
-    density(density.position(problem.start(rng)))  # compiles
+    with notice_if_slow(_COMPILING, settings.progressbar):
+        density = Density(build_model(problem), problem.process, problem.start(rng))
+        density(density.position(problem.start(rng)))
     began = time.perf_counter()
     total = settings.chains * (settings.tune + settings.draws)
     # The matrices are small, and idle BLAS threads spin on the cores that the chains need.

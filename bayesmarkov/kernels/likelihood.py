@@ -6,6 +6,7 @@ from .compiler import Unroll, kernel
 from .logspace import log_backward_pass, log_forward_pass
 from .scaled import backward_pass, forward_pass, workspace
 from .tables import Tables
+from .words import plan, pull_back, shortened
 
 
 @kernel
@@ -43,6 +44,10 @@ def value_and_gradient(
     The gradient is with respect to `initial`, `matrices` and `log_emission`, and is 0 at a
     structural zero.
     """
+    length, letters = plan(tables)
+    factors = tables.matrices
+    if length:
+        tables, factors = shortened(size, tables, length, letters)
     initial, matrices, moves, log_emission, rows, offsets = tables
     d_initial, d_matrices = np.zeros(initial.shape), np.zeros(matrices.shape)
     d_emission = np.zeros(log_emission.shape)
@@ -50,4 +55,8 @@ def value_and_gradient(
     values = accumulate(size, tables, weights, gradient)
     _clear_at_zeros(d_initial.ravel(), initial.ravel())
     _clear_at_zeros(d_matrices.ravel(), matrices.ravel())
+    if length:
+        pull_back(size, matrices, factors, d_matrices, d_emission)
+        d_matrices = d_matrices[:1]
+        _clear_at_zeros(d_matrices.ravel(), matrices[:1].ravel())
     return values, d_initial, d_matrices, d_emission

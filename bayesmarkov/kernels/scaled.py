@@ -13,6 +13,7 @@ from numba import uint64
 
 from .compiler import Unroll, inlined, kernel, state_vector
 from .tables import Tables
+from .vectorised import exponentiate
 
 _SMALL, _LARGE = 1e-30, 1e3  # the range in which the forward sum is left alone
 _COLLAPSED = 1e-120
@@ -46,7 +47,8 @@ def workspace(size: Unroll, tables: Tables) -> Workspace:
             top = max(top, log_emission[u, k])
         shifts[u] = top if top > -np.inf else 0.0
         for k in range(n_states):
-            emission[u, k] = np.exp(log_emission[u, k] - shifts[u])
+            emission[u, k] = log_emission[u, k] - shifts[u]
+    exponentiate(emission.ravel())
 
     transposed = np.empty(matrices.shape)
     lowest, highest = 1.0, 1.0

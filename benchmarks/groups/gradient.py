@@ -1,33 +1,70 @@
 """The log-likelihood with its gradient, through the built PyMC model."""
 
+import jax
 import numpy as np
+import pytensor
+import pytensor.tensor as pt
+from dynamax.hidden_markov_model import hmm_filter
 from hmmlearn import _hmmc
+from hmmlearn.hmm import GaussianHMM
 
 import bayesmarkov as bm
 
+from ..jobs import MEANS, SPREADS, TRANSITION, sequences
 from ..measure import best_time, time_row
+from ..peers import scan
+
+jax.config.update("jax_enable_x64", True)
+LENGTH = 10_000
 
 
-def categorical(n_states, length=10_000):
-    rng = np.random.default_rng(n_states)
-    symbols = rng.integers(6, size=length)
-    function = bm.HMM(n_states).build(symbols).logp_dlogp_function(ravel_inputs=True)
-    position = rng.normal(size=(n_states - 1) * (n_states + 1) + 5 * n_states)
+def gradient_time(model):
+    function = model.logp_dlogp_function(ravel_inputs=True)
+    function.set_extra_values({})
+    size = sum(x.size for x in model.initial_point().values())
+    position = 0.3 * np.random.default_rng(0).normal(size=size)
+    return best_time(lambda: function(position), 0.5)
 
-    initial, *transition = rng.dirichlet(np.ones(n_states), n_states + 1)
-    transition = np.array(transition)
-    densities = rng.dirichlet(np.ones(6), n_states).T[symbols].copy()
 
-    def hmmlearn():
+def normal_hmmlearn():
+    peer = GaussianHMM(3, implementation="scaling")
+    peer.startprob_, peer.transmat_, peer.n_features = np.full(3, 1 / 3), TRANSITION, 1
+    peer.means_, peer.covars_ = MEANS[:, None], SPREADS[:, None] ** 2
+    return peer
+
+
+def categorical(sizes):
+    inputs = [pt.dvector(), pt.dmatrix(), pt.dmatrix()]
+    value = scan.scaled_scan(*inputs)
+    scanned = pytensor.function(inputs, [value, *pytensor.grad(value, inputs)], trust_input=True)
+    dynamax = jax.jit(jax.value_and_grad(lambda *x: hmm_filter(*x).marginal_loglik, (0, 1, 2)))
+
+    def hmmlearn(initial, transition, densities):
         _, forward, scales = _hmmc.forward_scaling(initial, transition, densities)
         backward = _hmmc.backward_scaling(initial, transition, densities, scales)
         _hmmc.compute_scaling_xi_sum(forward, transition, backward, densities)
 
-    peers = {"hmmlearn C++ forward, backward, xi": best_time(hmmlearn)}
-    ours = best_time(lambda: function(position))
-    return time_row(f"likelihood and gradient, K = {n_states}, T = {length:,}", ours, peers, 3)
+    def measured(n):
+        rng = np.random.default_rng(n)
+        symbols, rows = rng.integers(6, size=LENGTH), rng.dirichlet(np.ones(n), n + 1)
+        given = rows[0], rows[1:], rng.dirichlet(np.ones(6), n).T[symbols].copy()
+        logs = [jax.numpy.asarray(x) for x in (*given[:2], np.log(given[2]))]
+        peers = {
+            "hmmlearn C++ forward, backward, xi": best_time(lambda: hmmlearn(*given), 0.5),
+            "scaled scan": best_time(lambda: scanned(*given), 0.3),
+            "dynamax": best_time(lambda: jax.block_until_ready(dynamax(*logs)), 0.3),
+        }
+        ours = gradient_time(bm.HMM(n).build(symbols))
+        return time_row(f"categorical, K = {n}", ours, peers, 4 if n <= 8 else 2)
+
+    return map(measured, sizes)
 
 
 def run():
-    for n_states in (2, 4, 8):
-        yield categorical(n_states)
+    yield from categorical((2, 3, 4, 6, 8, 16, 32, 64, 128))
+    data, peer = sequences("Normal", LENGTH), normal_hmmlearn()
+    ours = gradient_time(bm.HMM(3, bm.emissions.Normal()).build(data))
+    e_step = best_time(lambda: peer._do_estep(data[0][:, None], None))
+    yield time_row("Normal, K = 3", ours, {"hmmlearn E-step": e_step}, 2)
+    scanned = gradient_time(scan.model_of("Normal", data))
+    yield time_row("Normal, K = 3", ours, {"scaled scan": scanned}, 15)

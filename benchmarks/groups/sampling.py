@@ -1,32 +1,32 @@
-"""Smallest bulk ESS per second on the standard categorical job, with a warm disk cache."""
+"""Smallest bulk ESS per second of a whole fit, in a new process with a warm disk cache."""
 
-import pymc as pm
+import numpy as np
+from deeptime.markov.hmm import BayesianHMM, DiscreteOutputModel, HiddenMarkovModel
 
-import bayesmarkov as bm
+from ..fits import model_of, warm_in_new_process
+from ..jobs import EMISSION, TRANSITION, sequences
+from ..measure import ess_by_chain, in_new_process, rate_row, timed
+from ..peers import scan, stan
 
-from ..jobs import standard_symbols
-from ..measure import least_ess, rate_row, timed
-from ..scan_peer import categorical_model
 
-NAMES = ["initial", "transition", "emission"]
+def gibbs(kind, data):
+    truth = HiddenMarkovModel(TRANSITION, DiscreteOutputModel(EMISSION[kind]))
+    sampler = BayesianHMM(truth, n_samples=4000, reversible=False)
+    seconds, posterior = timed(lambda: sampler.fit(data).fetch_model())
+    draws = [
+        np.append(x.transition_model.transition_matrix, x.output_probabilities)
+        for x in posterior.samples
+    ]
+    return ess_by_chain(np.array([draws])), seconds
 
 
 def run():
-    symbols = standard_symbols("clear")
-    bm.HMM(3).fit(symbols[:100], draws=10, tune=10, progressbar=False)
-    whole, fit = timed(lambda: bm.HMM(3).fit(symbols, random_seed=1, progressbar=False))
-    ess = least_ess(fit.idata, NAMES)
-
-    with categorical_model(symbols, "clear"):
-        pm.sample(1, tune=1, chains=1, progressbar=False)
-        peer_whole, idata = timed(
-            lambda: pm.sample(chains=2, cores=2, random_seed=1, progressbar=False)
-        )
-    # Chain by chain, which spares the peer any label switching between its chains.
-    peer_ess = sum(least_ess(idata.posterior.to_dataset().isel(chain=[c]), NAMES) for c in range(2))
-
-    peer = "scaled scan under pm.sample"
-    sampling = ess / fit.idata.sample_stats.attrs["sampling_time"]
-    peer_sampling = peer_ess / idata.posterior.attrs["sampling_time"]
-    yield rate_row("clear job, search and sampling only", sampling, peer, peer_sampling, 50)
-    yield rate_row("clear job, whole call", ess / whole, peer, peer_ess / peer_whole)
+    for kind in ("clear", "blurred", "Normal", "ragged"):
+        data, job, standard = sequences(kind), f"{kind} job", kind in ("clear", "blurred")
+        ours = warm_in_new_process(model_of(kind), data)
+        yield rate_row(job, ours, "Stan", stan.sample(kind, data), 20 if standard else 10)
+        in_new_process(scan.sample, kind, data, 4)
+        theirs = in_new_process(scan.sample, kind, data)[2]
+        yield rate_row(job, ours, "scaled scan", theirs, 50 if standard else 30)
+        if standard:
+            yield rate_row(job, ours, "deeptime Gibbs", gibbs(kind, data), 4)

@@ -66,7 +66,8 @@ def test_bad_lazy_data_is_named(frame, message):
 
 def test_parquet_larger_than_the_engines_memory(tmp_path):
     path, rows = tmp_path / "big.parquet", 3_000_000
-    query = f"SELECT md5((i // 1000)::TEXT) AS id, i AS t, (i % 3)::TEXT AS y, md5(i::TEXT) AS note FROM range({rows}) r(i)"
+    columns = "md5((i // 1000)::TEXT) AS id, i AS t, (i % 3)::TEXT AS y, md5(i::TEXT) AS note"
+    query = f"SELECT {columns} FROM range({rows}) r(i)"
     duckdb.sql(query).write_parquet(str(path), compression="uncompressed")
     assert path.stat().st_size > 100e6
     with duckdb.connect(

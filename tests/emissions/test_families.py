@@ -320,3 +320,12 @@ def test_real_data_gives_the_same_states_for_any_seed(name):
     )
     assert len(quiet) >= 19 or name == "earthquakes 3"
     assert ((quiet.max() - quiet.min()) < 0.5 * spread).all()
+
+
+@pytest.mark.parametrize("shared", [(), "cov"])
+def test_vectors_with_gaps_compile_without_falling_back_to_python(rng, shared):
+    y = np.where(rng.random((20, 3)) < 0.1, np.nan, rng.normal(size=(20, 3)))
+    function = bm.HMM(2, e.MvNormal(shared=shared)).build(y).logp_dlogp_function(ravel_inputs=True)
+    kinds = {type(node.op).__name__ for node in function._pytensor_function.maker.fgraph.toposort()}
+    assert "FusedLikelihood" in kinds
+    assert "Blockwise" not in kinds

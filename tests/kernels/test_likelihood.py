@@ -7,6 +7,7 @@ from bayesmarkov.kernels.compiler import unroll
 from bayesmarkov.kernels.likelihood import value_and_gradient
 from bayesmarkov.kernels.scaled import forward_pass, workspace
 from bayesmarkov.kernels.support import first_impossible_step
+from bayesmarkov.kernels.words import plan
 from tests.oracles import TRANSITION, differenced, enumerated, random_tables, tables_of
 
 
@@ -86,3 +87,21 @@ def test_impossible_data():
 @pytest.mark.parametrize("row", [[np.nan, 0], [0, np.nan], [np.nan, np.nan]])
 def test_nan_is_never_turned_into_a_number(row):
     assert np.isnan(run(tables_of([[0, 1, 0]], log_emission=[[0, -1], row]))[0][0])
+
+
+@pytest.mark.parametrize("n_states", [2, 3, 9])
+@pytest.mark.parametrize(("zeros", "spread"), [(0, 1), (0.2, 1), (0.2, 15), (0, 400)])
+def test_skipping_steps_changes_nothing(rng, n_states, zeros, spread):
+    skipped = 0
+    for _ in range(10):
+        model = random_tables(rng, n_states, zeros=zeros, spread=spread)
+        lengths = [1, 2, 3, 4, 5, 6, 7, *rng.integers(8, 1500, 3)]
+        sequences = [rng.choice([0, 1, 2, None], n, p=[0.6, 0.2, 0.1, 0.1]) for n in lengths]
+        # With a second matrix in the table, every step is taken by itself.
+        whole = tables_of(sequences, model.initial[0], model.matrices, model.log_emission[:3])
+        short, weights = whole._replace(matrices=whole.matrices[:1]), rng.uniform(size=10)
+        skipped += plan(short)[0] > 0
+        for found, expected in zip(run(short, weights), run(whole, weights), strict=True):
+            # Rounding grows with the 1,500 steps; the second matrix has no gradient.
+            np.testing.assert_allclose(found, expected[: len(found)], rtol=1e-10, atol=1e-100)
+    assert skipped == 0 if spread == 400 else skipped >= 5

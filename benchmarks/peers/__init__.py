@@ -1,0 +1,1 @@
+"""The same models, as careful users of other tools write them."""
