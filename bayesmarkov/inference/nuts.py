@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from threading import Event
+from ctypes import pythonapi
+from itertools import count
+from threading import Event, local
 
 import numpy as np
 import nutpie
@@ -26,6 +28,19 @@ _STATISTICS = {
 }
 
 
+_thread = local()
+
+
+def _keep_thread_state(wanted: bool) -> None:
+    """Python builds and frees a thread state for each call from one of nutpie's threads, with
+    system calls that stall the other chains too. Holding on to it halves the time of a small fit.
+    """
+    if wanted and not hasattr(_thread, "hold"):
+        _thread.hold = pythonapi.PyGILState_Ensure()
+    elif not wanted and hasattr(_thread, "hold"):
+        pythonapi.PyGILState_Release(vars(_thread).pop("hold"))
+
+
 def run_chains(
     density: Density,
     modes: list[Mode],
@@ -43,6 +58,8 @@ def run_chains(
         centre, root = mode.position, mode.root
         multiply = np.dot if root.ndim == 2 else np.multiply
 
+        drawn = count(1)
+
         def logp(z: np.ndarray) -> tuple[float, np.ndarray]:
             try:
                 value, gradient = density(centre + multiply(root, z))
@@ -54,6 +71,7 @@ def run_chains(
 
         def expand(z: np.ndarray) -> dict[str, np.ndarray]:
             tick()
+            _keep_thread_state(next(drawn) < settings.tune + settings.draws)
             return {"z": z}
 
         model = from_pyfunc(

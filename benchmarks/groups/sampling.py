@@ -1,7 +1,7 @@
 """Smallest bulk ESS per second of a whole fit, in a new process with a warm disk cache."""
 
 import numpy as np
-from deeptime.markov.hmm import BayesianHMM, DiscreteOutputModel, HiddenMarkovModel
+from deeptime.markov import hmm
 
 from ..fits import model_of, warm_in_new_process
 from ..jobs import EMISSION, TRANSITION, sequences
@@ -10,8 +10,9 @@ from ..peers import scan, stan
 
 
 def gibbs(kind, data):
-    truth = HiddenMarkovModel(TRANSITION, DiscreteOutputModel(EMISSION[kind]))
-    sampler = BayesianHMM(truth, n_samples=4000, reversible=False)
+    truth = hmm.HiddenMarkovModel(TRANSITION, hmm.DiscreteOutputModel(EMISSION[kind]))
+    start = hmm.MaximumLikelihoodHMM(truth, 1, reversible=False).fit_fetch(data)
+    sampler = hmm.BayesianHMM(start, n_samples=4000, reversible=False)
     seconds, posterior = timed(lambda: sampler.fit(data).fetch_model())
     draws = [
         np.append(x.transition_model.transition_matrix, x.output_probabilities)

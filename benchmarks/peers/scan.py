@@ -43,8 +43,8 @@ def model_of(kind, data):
             moves = ~np.eye(3, dtype=bool)
             truth = np.stack([np.log(TRANSITION.T / TRANSITION.diagonal()).T[moves], SLOPES[moves]])
             weights = pm.Normal("weights", 0, 2.5, shape=(2, 6), initval=truth)
-            intercept, slope = pt.zeros((2, 3, 3))[(slice(None), *moves.nonzero())].set(weights)
-            transition = pt.special.softmax(intercept + slope * data["x"].values[:, None, None], -1)
+            odds = pt.zeros((2, 3, 3))[(slice(None), *moves.nonzero())].set(weights)
+            transition = pt.special.softmax(odds[0] + odds[1] * data["x"].values[:, None, None], -1)
             densities = _normal_densities(data["y"].values)
         else:
             transition = pm.Dirichlet("transition", np.ones((3, 3)), initval=TRANSITION)
