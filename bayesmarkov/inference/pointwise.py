@@ -129,6 +129,18 @@ def both_messages(tables: Tables, both_ways: bool = True) -> tuple[np.ndarray, n
     return before, after
 
 
+def _from_smoothed(scene: Scene, tables: Tables) -> np.ndarray | None:
+    """1 / p(y | the rest) is the smoothed mean of 1 / p(y | state), unless a state underflows."""
+    logs = np.ascontiguousarray(tables.log_emission.T)
+    top = logs.max(0)
+    if not (tables.matrices.min() > 1e-40 and (logs > top - 200).all()):
+        return None
+    smoothed = np.zeros((len(tables.rows), len(logs)))
+    scene.stream.add_smoothed(tables, smoothed)
+    smoothed *= np.exp(top - logs).T.take(tables.rows, axis=0)
+    return top.take(tables.rows) - np.log(smoothed @ np.ones(len(logs)))
+
+
 def _from_messages(scene: Scene, steps: np.ndarray, both_ways: bool) -> Callable:
     process = scene.process
     reach = max(channel.lags for channel in process.channels) * both_ways
@@ -151,6 +163,9 @@ def _from_messages(scene: Scene, steps: np.ndarray, both_ways: bool) -> Callable
     def terms(part: slice) -> np.ndarray:
         found = np.empty((part.stop - part.start, len(steps)))
         for d, tables in enumerate(scene.stream.tables(part)):
+            if both_ways and not reach and (quick := _from_smoothed(scene, tables)) is not None:
+                found[d] = quick[steps]
+                continue
             before, after = both_messages(tables, both_ways)
             if reach:
                 values = scene.part(part.start + d)

@@ -41,7 +41,7 @@ class Stream:
         width = int(np.clip(_ENTRIES_AT_ONCE // self.entries, 1, 500))
         parts = [slice(i, min(i + width, self.n_draws)) for i in range(0, self.n_draws, width)]
         results = streamed(function, parts) if len(parts) > 1 else map(function, parts)
-        with progress(description, self.n_draws, self.progressbar) as bar:
+        with progress(description, self.n_draws, self.progressbar and len(parts) > 1) as bar:
             for part, result in zip(parts, results, strict=True):
                 yield part, result
                 bar.update(part.stop - part.start)
@@ -92,16 +92,16 @@ class Stream:
         return self._mean(add, "Filtering")
 
     def smoothed(self) -> np.ndarray:
-        """p(state | all data), which is the gradient with respect to each step's log emission."""
-        steps, weights = np.arange(self.data.n_steps, dtype=np.int32), np.ones(len(self.data.names))
+        """p(state | all data), averaged over the draws, (T, K)."""
+        return self._mean(self.add_smoothed, "Smoothing")
 
-        def add(tables: Tables, sums: np.ndarray) -> np.ndarray:
-            gradient = Tables(
-                0 * tables.initial, np.empty((0, 0, 0)), tables.moves, sums, steps, tables.offsets
-            )
-            return accumulate(self._size, tables, weights, gradient)
-
-        return self._mean(add, "Smoothing")
+    def add_smoothed(self, tables: Tables, sums: np.ndarray) -> np.ndarray:
+        """One draw's are the gradient with respect to each step's log emission."""
+        steps = np.arange(self.data.n_steps, dtype=np.int32)
+        gradient = Tables(
+            0 * tables.initial, np.empty((0, 0, 0)), tables.moves, sums, steps, tables.offsets
+        )
+        return accumulate(self._size, tables, np.ones(len(self.data.names)), gradient)
 
     def best_path(self) -> np.ndarray:
         """The path (T,) of highest log joint probability, on average over the draws."""

@@ -21,6 +21,7 @@ from ..priors.rows import Rows
 from .dynamics import Design, Dynamics, Transition, design_of
 
 _OWN = "subject_transition"
+_HIGHEST = 1e9  # past it subjects do not differ, and rounding in log gamma would make false modes
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,7 +153,7 @@ class Subjects(Dynamics):
             return ((log_gamma(own + size) - log_gamma(own)) * lifted(xp, name, weights)).sum(-1)
 
         moves = rising("moves_each", _shapes(values), self.counts)
-        return moves - rising("stays_each", values["concentration"], self.counts.sum(-1))
+        return moves - rising("stays_each", _concentration(values), self.counts.sum(-1))
 
     def start(self, guess: np.ndarray, rng: np.random.Generator) -> Values:
         own = np.broadcast_to(guess, self.counts[:-1].shape)
@@ -164,8 +165,12 @@ class Subjects(Dynamics):
         return fresh
 
 
+def _concentration(values: dict[str, Any]) -> Any:
+    return values["concentration"].clip(0.0, _HIGHEST)
+
+
 def _shapes(values: dict[str, Any]) -> Any:
-    return values["concentration"][..., None] * values["population"]
+    return _concentration(values)[..., None] * values["population"]
 
 
 def _drawn(values: Values, counts: np.ndarray, support: np.ndarray, rng: Any) -> np.ndarray:
@@ -202,7 +207,7 @@ class SubjectRows(Parameter):
         def variance(a: Any, b: Any) -> Any:  # close to trigamma(a) + trigamma(b)
             return 1 / (a + 0.5) + 1 / a**2 + 1 / (b + 0.5) + 1 / b**2
 
-        growth = 1 + amounts / self.parents["concentration"][at[0]]
+        growth = 1 + amounts / _concentration(self.parents)[at[0]]
         narrowed = variance(own * growth, later * growth)
         mean = xp.log((own + 0.5) / (later + 0.5)) - 1 / own + 1 / later
         return own, later, mean * narrowed / variance(own, later), xp.sqrt(narrowed)

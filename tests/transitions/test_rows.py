@@ -11,7 +11,7 @@ from scipy.special import logsumexp
 import bayesmarkov as bm
 from bayesmarkov.inference.pointwise import pointwise
 from bayesmarkov.transitions import Hierarchical, Reversible
-from tests.oracles import (
+from tests.oracles import (, graph_likelihood, unsampled
     assert_frequency,
     assert_mean,
     graph_likelihood,
@@ -166,6 +166,14 @@ def test_the_population_is_recovered(rng):
         low, high = fit.idata.posterior[name].quantile([0.001, 0.999], ("chain", "draw")).values
         assert ((low < truth) & (truth < high)).all()
     assert fit.check().verdict == "agree"
+
+
+def test_a_huge_concentration_gives_the_pooled_likelihood(rng):
+    frame = subjects(rng, 5)
+    fit = unsampled(POOLED, frame, 1, value="y", sequence="id")
+    fit.idata["posterior"]["concentration"].values[:] = 1e30
+    pooled = fit._problem.counts * np.log(fit.idata["posterior"]["population"].values[0, 0])
+    assert graph_likelihood(fit) == pytest.approx(pooled.sum(), abs=1e-3)  # 30 log gammas of 2e10
 
 
 @pytest.mark.slow
