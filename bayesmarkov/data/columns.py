@@ -13,6 +13,8 @@ type Column = np.ndarray | pd.api.extensions.ExtensionArray
 type Place = Callable[[int], str]
 """Says in the user's terms where a position is. Called only to build a message."""
 
+_PADDING = " \0\u200b\ufeff"  # what exports leave around text, unseen
+
 
 def as_column(values: Any) -> Column:
     """Convert a flat list, a series or an array of any shape, which the result may alias."""
@@ -106,7 +108,7 @@ def clean(value: Any) -> Any:
     if isinstance(value, bytes):
         value = value.decode(errors="backslashreplace")
     if isinstance(value, str):
-        return value.strip() or None
+        return value.strip(_PADDING).strip() or None
     return None if pd.isna(value) is True else plain(value)
 
 

@@ -3,7 +3,7 @@
 import os
 import unicodedata
 import warnings
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Iterable, Sequence, Set, Sized
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,11 +60,12 @@ def check_labels(labels: Any, argument: str, *, limited: bool = True) -> tuple[A
         raise ValueError(f"{argument}= is a set, which has no order. Pass a list.")
     if not isinstance(labels, Iterable) or getattr(labels, "ndim", 1) != 1:
         raise ValueError(f"{argument}= must be a list of labels, not {labels!r}.")
+    labels = labels if isinstance(labels, Sized) else list(labels)
+    if limited:
+        _check_size(len(labels), f"{argument}=")
     result = tuple(map(plain, np.asarray(labels) if hasattr(labels, "dims") else labels))
     if not result:
         raise ValueError(f"{argument}= is empty. List at least one label.")
-    if limited:
-        _check_size(len(result), f"{argument}=")
     seen = set()
     for label in result:
         try:
@@ -112,7 +113,11 @@ def encode(
         raise ValueError(f"{subject} holds only gaps. Check the column, or give {argument}=.")
     if not verbatim and (twins := find_twins(found)):
         a, b = (f"{twin!a} ({locate(values.index(twin))})" for twin in twins)
-        how = "case or Unicode form" if as_number(twins[0]) is None else "how a number is written"
+        how = (
+            "case, a full stop or Unicode form"
+            if as_number(twins[0]) is None
+            else "how a number is written"
+        )
         raise ValueError(
             f"{subject} holds both {a} and {b}, which differ only by {how}. Write them alike, "
             f"or list both in {argument}= if they really differ."
@@ -210,11 +215,13 @@ def _number_or_self(value: Any) -> Any:
 
 def _fold(label: Any) -> Any:
     key = _number_or_self(label)
-    return unicodedata.normalize("NFKC", key).casefold() if isinstance(key, str) else key
+    if not isinstance(key, str):
+        return key
+    return unicodedata.normalize("NFKC", key).casefold().rstrip(".") or key
 
 
 def find_twins(labels: Sequence[Any]) -> tuple[Any, Any] | None:
-    """Two labels that differ only by case, Unicode form or how a number is written."""
+    """Two labels that differ only by case, a full stop, Unicode form or how a number is written."""
     seen: dict[Any, Any] = {}
     for label in labels:
         if (other := seen.setdefault(_fold(label), label)) is not label:

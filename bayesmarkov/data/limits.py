@@ -5,6 +5,7 @@ from numbers import Integral
 from typing import Any
 
 MAX_RESULT_BYTES = 4 * 2**30
+FEWER_DRAWS = "Ask for fewer draws or chains, or merge rare labels."
 
 
 def require_room(shape: tuple[int, ...], what: str, way_out: str) -> None:

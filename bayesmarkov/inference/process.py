@@ -10,6 +10,7 @@ from ..analysis.chain import Chain
 from ..analysis.structure import Structure
 from ..data import Sequences
 from ..data.aligned import STATE_DIMS, Labels
+from ..data.limits import FEWER_DRAWS, require_room
 from ..emissions.channel import Channel
 from ..kernels.support import first_impossible_step
 from ..kernels.tables import Tables
@@ -72,6 +73,12 @@ class Process:
         """Whether there is exactly one stationary distribution."""
         return self.dynamics.is_steady and len(self.structure.closed) == 1
 
+    def require_room(self, shape: tuple[int, ...]) -> None:
+        """Refuse draws with the leading axes `shape` if they are too large."""
+        for parameter in self.parameters:
+            sizes = tuple(len(self.coords[dim]) for dim in parameter.dims)
+            require_room(shape + sizes, f"The draws of {parameter.name}", FEWER_DRAWS)
+
     def derived(self, xp: Any, values: dict[str, Any]) -> dict[str, Any]:
         return {k: x for channel in self.channels for k, x in channel.derived(xp, values).items()}
 
@@ -92,6 +99,7 @@ class Process:
         return values
 
     def prior_draws(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Values:
+        self.require_room(shape)
         values = {k: np.broadcast_to(x, shape + x.shape) for k, x in self.constants.items()}
         for parameter in self.unknowns:
             values[parameter.name] = parameter.given(values).draw(rng, shape)
@@ -100,7 +108,13 @@ class Process:
     def encode(self, data: Sequences) -> Encoded:
         observations = tuple(channel.observe(data) for channel in self.channels)
         seen = reduce(np.logical_or, (each.codes >= 0 for each in observations))
-        return encode(self.dynamics.design(data, seen), observations, data.offsets)
+        encoded = encode(self.dynamics.design(data, seen), observations, data.offsets)
+        shape = len(encoded.design.inputs), self.size, self.size
+        require_room(shape, "The distinct matrices", "Round covariates and times, or merge states.")
+        if self.hidden:
+            shape_of_pass = max(data.lengths.max(), encoded.picks.shape[1]), self.size
+            require_room(shape_of_pass, "One forward pass", "Use fewer states, or less data.")
+        return encoded
 
     def log_emission(
         self, values: Values, encoded: Encoded, rows: np.ndarray | None = None

@@ -47,7 +47,8 @@ class Queries(ABC):
         total = int(np.prod([len(x) for x in lead.values()]))
         values = {name: x.reshape(total, *x.shape[len(lead) :]) for name, x in values.items()}
         if draws is not None:
-            picks = np.arange(whole_number(draws, "draws")) * total // draws
+            process.require_room((whole_number(draws, "draws"),))
+            picks = np.arange(draws) * total // draws
             values = {
                 name: x[picks] if total > 1 else np.broadcast_to(x, (draws, *x.shape[1:]))
                 for name, x in values.items()
@@ -177,6 +178,9 @@ class Queries(ABC):
         steps, scene = whole_number(steps, "steps"), self._scene(data, **keywords)
         scene, model = _recent(scene), self._model
         ahead = None if future is None else self._sequences(future, keywords, values=False)
+        if ahead is not None:
+            known = {key: x for key, x in ahead.columns.items() if key in model.covariates}
+            ahead = replace(ahead, columns=known)
         longer = unseen.extended(scene.data, steps, ahead, model.held, _checked(interval))
         if model.irregular and longer.times is None:
             raise ValueError("In continuous time a forecast needs interval=, or times in future=.")

@@ -7,7 +7,6 @@ import numpy as np
 import xarray as xr
 
 from ..data.aligned import coordinate
-from ..data.limits import require_room
 from ..priors.parameter import Values
 from .problem import Problem
 from .process import Process
@@ -19,10 +18,7 @@ _COMPILING = "Compiling this kind of model, which can take a minute. Later fits 
 
 def sample(problem: Problem, settings: Settings) -> xr.DataTree:
     process, shape = problem.process, (settings.chains, settings.draws)
-    for parameter in process.parameters:
-        sizes = tuple(len(process.coords[dim]) for dim in parameter.dims)
-        way_out = "Ask for fewer draws or chains, or merge rare labels."
-        require_room(shape + sizes, f"The draws of {parameter.name}", way_out)
+    process.require_room(shape)
     rng = np.random.default_rng(settings.random_seed)
     attrs = {
         "inference_library": "bayesmarkov",

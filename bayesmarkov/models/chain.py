@@ -6,7 +6,7 @@ from typing import Any
 from ..data import VALUE, Sequences, check_labels, read_counts
 from ..data.aligned import Labels
 from ..data.lazy import Counts, count_lazily
-from ..data.limits import whole_number
+from ..data.limits import FEWER_DRAWS, require_room, whole_number
 from ..emissions.known import KnownStates
 from ..inference.problem import Problem
 from ..inference.process import Process
@@ -83,15 +83,17 @@ class MarkovChain(Model):
     def problem_of_counts(self, counts: Counts) -> Problem:
         return Problem.of_counts(self._chain(None, None, counts.states), counts)
 
-    def _problem(self, data: Any, **columns: Any) -> Problem:
+    def _problem(self, data: Any, n_draws: int = 1, /, **columns: Any) -> Problem:
         countable = self._needs_only_counts and "known_state" not in columns
-        counts = count_lazily(data, self.states, **columns) if countable else None
-        return (
-            super()._problem(data, **columns) if counts is None else self.problem_of_counts(counts)
-        )
+        if countable and (counts := count_lazily(data, self.states, **columns)) is not None:
+            return self.problem_of_counts(counts)
+        return super()._problem(data, n_draws, **columns)
 
-    def bind(self, data: Sequences) -> Process:
-        return self._chain(data, *data.labels(VALUE, self.states))
+    def bind(self, data: Sequences, n_draws: int = 1) -> Process:
+        codes, states = data.labels(VALUE, self.states)
+        shape = n_draws, len(states) if self.order else 1, len(states)
+        require_room(shape, "The draws of transition", FEWER_DRAWS)
+        return self._chain(data, codes, states)
 
     def _chain(self, data: Sequences | None, codes: Any, states: Labels) -> Process:
         dynamics = self._dynamics(data, states, codes, self.order)

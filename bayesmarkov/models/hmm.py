@@ -71,7 +71,7 @@ class HMM(Model):
     def emissions(self) -> dict[Hashable, Emission]:
         return dict(self.emission) if isinstance(self.emission, dict) else {VALUE: self.emission}
 
-    def bind(self, data: Sequences) -> Process:
+    def bind(self, data: Sequences, n_draws: int = 1) -> Process:
         channels = []
         for key, emission in self.emissions.items():
             if isinstance(key, tuple) and not emission.vector:

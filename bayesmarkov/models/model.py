@@ -71,14 +71,14 @@ class Model(ABC):
         return [name for key in keys for name in (key if isinstance(key, tuple) else [key])]
 
     @property
-    def _covariates(self) -> list[Hashable]:
+    def covariates(self) -> list[Hashable]:
         emitted = (name for emission in self.emissions.values() for name in emission.columns)
         return list(dict.fromkeys([*self.transition_columns, *emitted]))
 
     @property
     def keys(self) -> list[Hashable]:
         """The keys of all columns that the model can read."""
-        return [*self._observed, *self._covariates, KNOWN]
+        return [*self._observed, *self.covariates, KNOWN]
 
     def read(
         self,
@@ -108,14 +108,11 @@ class Model(ABC):
         ahead = values is False
         if values is None:
             values = frame is None or frame.has(value if VALUE in observed else observed)
-        carried = self._covariates + [key for key in observed if key != VALUE and values]
+        carried = self.covariates + [key for key in observed if key != VALUE and values]
         if ahead:
             carried = [key for key in carried if key not in self.held]
-        if (
-            named := frame is not None
-            and isinstance(known_state, Hashable | None)
-            and known_state is not None
-        ):
+        named = frame is not None and known_state is not None and isinstance(known_state, Hashable)
+        if named:
             carried.append(known_state)
         if values and VALUE in observed and value is None and carried and frame is not None:
             spare = [name for name in frame.names if name not in (*carried, sequence, time)]
@@ -151,8 +148,11 @@ class Model(ABC):
         return replace(found, columns=columns, sources=sources)
 
     @abstractmethod
-    def bind(self, data: Sequences) -> Process:
-        """The model with the labels and default priors that follow from `data`."""
+    def bind(self, data: Sequences, n_draws: int = 1) -> Process:
+        """The model with the labels and default priors that follow from `data`.
+
+        If `n_draws` will not fit in memory, it may say so before it builds large priors.
+        """
 
     def fit(
         self,
@@ -188,7 +188,8 @@ class Model(ABC):
     def fit_quietly(self, data: Any, **keywords: Any) -> tuple[Fit, list[str]]:
         """As `fit`, but returning its sampling problems instead of warning of them."""
         columns = {k: x for k in _DATA_KEYWORDS if (x := keywords.pop(k, None)) is not None}
-        settings, problem = Settings(**keywords), self._problem(data, **columns)
+        settings = Settings(**keywords)
+        problem = self._problem(data, settings.chains * settings.draws, **columns)
         if "known_state" in columns and not isinstance(columns["known_state"], str | int):
             columns["known_state"] = None  # it holds labels, which new data cannot inherit
         return self._fitted(problem, columns, settings)
@@ -200,9 +201,9 @@ class Model(ABC):
 
         return build_model(problem)
 
-    def _problem(self, data: Any, **columns: Any) -> Problem:
+    def _problem(self, data: Any, n_draws: int = 1, /, **columns: Any) -> Problem:
         sequences = self.read(data, **columns)
-        return Problem.of_sequences(self.bind(sequences), sequences)
+        return Problem.of_sequences(self.bind(sequences, n_draws), sequences)
 
     def _fitted(
         self, problem: Problem, keywords: dict[str, Any], settings: Settings

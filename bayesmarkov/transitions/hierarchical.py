@@ -10,6 +10,7 @@ import pandas as pd
 
 from ..data import Sequences
 from ..data.aligned import Labels, coordinate
+from ..data.limits import require_room
 from ..data.pairs import Pairs, adjacent_pairs
 from ..kernels.elimination import FLOOR
 from ..priors.dirichlet import Dirichlet, stated_rows
@@ -86,6 +87,7 @@ class Subjects(Dynamics):
         self.by, self.support, self.parameters = model.by, rows.support, (rows, concentration)
         self.subjects = data.categories(self.by).labels
         owners, size = self.inputs_at(data)[:, 0], len(self.subjects)
+        require_room((size, n, n), "The subjects' matrices", "Merge states, or group subjects.")
         self.counts = np.zeros((size + 1, n, n))  # the last serves new subjects
         if codes is None:
             amounts = np.bincount(owners, minlength=size)[:, None] / np.full(n, 2 * n)

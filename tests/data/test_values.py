@@ -29,6 +29,7 @@ DICTIONARY = pd.ArrowDtype(pa.dictionary(pa.int8(), pa.string()))
         (pd.array([True, None]), None, [0, -1], (True,)),
         (pl.Series([True, None, False]), None, [1, -1, 0], (False, True)),
         ([" a", "a\u00a0", "b"], None, [0, 0, 1], ("a", "b")),
+        (["a\0", "\ufeffa", "b"], None, [0, 0, 1], ("a", "b")),
         (["10", "9", "1"], None, [2, 1, 0], ("1", "9", "10")),
         (["x", 10, 9], None, [2, 1, 0], (9, 10, "x")),
         (pd.Categorical(["b"], ["c", "b", "a"]), None, [1], ("a", "b", "c")),
@@ -58,9 +59,10 @@ def test_labels(data, declared, codes, labels):
 @pytest.mark.parametrize(
     ("data", "declared", "message"),
     [
-        (["a", "A"], None, r"'a' \(sequence 0, step 0\) and 'A' .* case .* both in symbols="),
+        (["a", "A"], None, r"'a' \(sequence 0, step 0\) and 'A' .* case, .* both in symbols="),
         ([COMPOSED, DECOMPOSED], None, "Unicode form"),
         ([COMPOSED, DECOMPOSED], [COMPOSED], r"cafe\\u0301.* written differently"),
+        (["good", "good."], None, "a full stop"),
         ([1, "1"], None, "both 1 .* and '1'"),
         (["1", "1.0"], None, "how a number is written"),
         ([["a"], ["a", "c"]], "ab", r"sequence 1, step 1 holds 'c', .* symbols= \('a', 'b'\)"),

@@ -253,3 +253,10 @@ def test_leaving_out_a_value_covers_its_use_as_a_lag(rng):
         )
         integral = logsumexp(known.score(copies, sequence="id")) + np.log(0.1)
         assert term == pytest.approx(float(known.log_likelihood(frame)) - integral, abs=1e-9)
+
+
+def test_observations_in_the_future_frame_do_not_reach_the_forecast():
+    known = bm.HiddenChain(TRANSITION, {"y": bm.emissions.Normal([0, 3], 1)})
+    past, seeded = {"y": [0.0, 0.1]}, {"random_seed": 1}
+    found = known.forecast(2, past, future={"y": [9.0, 9.0]}, **seeded)
+    assert found.identical(known.forecast(2, past, **seeded))

@@ -11,7 +11,7 @@ from scipy.special import logsumexp
 import bayesmarkov as bm
 from bayesmarkov.inference.pointwise import pointwise
 from bayesmarkov.transitions import Hierarchical, Reversible
-from tests.oracles import (, graph_likelihood, unsampled
+from tests.oracles import (
     assert_frequency,
     assert_mean,
     graph_likelihood,
