@@ -177,7 +177,8 @@ class Queries(ABC):
         """
         steps, scene = whole_number(steps, "steps"), self._scene(data, **keywords)
         scene, model = _recent(scene), self._model
-        ahead = None if future is None else self._sequences(future, keywords, values=False)
+        placing = {k: keywords[k] for k in ("sequence", "time", "step") if k in keywords}
+        ahead = None if future is None else self._sequences(future, placing, values=False)
         if ahead is not None:
             known = {key: x for key, x in ahead.columns.items() if key in model.covariates}
             ahead = replace(ahead, columns=known)

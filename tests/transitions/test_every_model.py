@@ -50,6 +50,7 @@ def test_it_works_throughout(tmp_path, transition, emission):
         )
     future = pd.DataFrame({"x": [40.0, 60.0], "ward": "east"})
     ahead = {"future": future, "interval": 0.5 if "rates" in transition else None, "random_seed": 1}
+    ahead |= {"draws": 30, "progressbar": False}
     forecast = fit.forecast(2, **ahead)
     np.testing.assert_allclose(forecast["probability"].sum("state"), np.ones(8))
     assert fit.simulate(data=frame.drop(columns=emission), start=0, draws=2)["states"].shape == (
