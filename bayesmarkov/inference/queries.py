@@ -177,7 +177,7 @@ class Queries(ABC):
         """
         steps, scene = whole_number(steps, "steps"), self._scene(data, **keywords)
         scene, model = _recent(scene), self._model
-        placing = {k: keywords[k] for k in ("sequence", "time", "step") if k in keywords}
+        placing = {k: x for k, x in keywords.items() if k in ("sequence", "time", "step")}
         ahead = None if future is None else self._sequences(future, placing, values=False)
         if ahead is not None:
             known = {key: x for key, x in ahead.columns.items() if key in model.covariates}

@@ -19,6 +19,18 @@ from .stream import Stream
 KNOWN = "__known_state__"
 """The key of a hidden model's column of partly known states."""
 
+_RESERVED = {
+    "chain",
+    "draw",
+    "step",
+    "sequence",
+    "time",
+    "horizon",
+    "probability",
+    "state",
+    "states",
+}
+
 
 @dataclass(frozen=True, eq=False)
 class Scene:
@@ -149,18 +161,7 @@ def output_name(key: Any) -> str:
         return "observations"
     name = "_".join(map(str, key)) if isinstance(key, tuple) else str(key)
     name = name.replace("/", "_")  # which a DataTree takes for a path
-    reserved = (
-        "chain",
-        "draw",
-        "step",
-        "sequence",
-        "time",
-        "horizon",
-        "probability",
-        "state",
-        "states",
-    )
-    return f"{name}_" if name in reserved else name
+    return f"{name}_" if name in _RESERVED else name
 
 
 def step_coords(data: Sequences, at: Any = slice(None)) -> dict[str, Any]:

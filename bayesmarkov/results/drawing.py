@@ -61,6 +61,14 @@ def state_legend(ax: Any, states: Any, palette: Any = None, title: str = "state"
     )
 
 
+def _number(x: float) -> str:
+    """Two decimals, or more where those would show only zeros or only nines."""
+    nearest = min(x, abs(1 - x)) or 1.0
+    return (
+        f"{x:.2f}" if nearest >= 0.01 else f"{x:.3f}" if nearest >= 1e-3 or x > 0.5 else f"{x:.0e}"
+    )
+
+
 def heat_map(ax: Any, draws: np.ndarray, rows: Any, columns: Any, what: str) -> None:
     """Colour shows the median of `draws` (D, rows, columns); text or a dot, the 90% interval."""
     low, middle, high = np.quantile(draws, INTERVAL, axis=0)
@@ -69,19 +77,11 @@ def heat_map(ax: Any, draws: np.ndarray, rows: Any, columns: Any, what: str) -> 
     if max(middle.shape) <= _MOST_NUMBERS:
         size = 10 if max(middle.shape) <= 4 else 6.5
         for i, j in np.argwhere(np.isfinite(middle)):
-            interval = (
-                f"\n{low[i, j]:.2f}\N{EN DASH}{high[i, j]:.2f}" if high[i, j] > low[i, j] else ""
-            )
+            label = _number(middle[i, j])
+            if high[i, j] > low[i, j]:
+                label += f"\n{_number(low[i, j])}\N{EN DASH}{_number(high[i, j])}"
             colour = "white" if middle[i, j] > 0.6 * top else "black"
-            ax.text(
-                j,
-                i,
-                f"{middle[i, j]:.2f}{interval}",
-                ha="center",
-                va="center",
-                color=colour,
-                size=size,
-            )
+            ax.text(j, i, label, ha="center", va="center", color=colour, size=size)
         note = "median and 90% interval"
     else:
         width, (i, j) = np.nan_to_num(high - low), np.indices(middle.shape)
@@ -117,16 +117,22 @@ def diagram(ax: Any, weights: np.ndarray, states: Any) -> None:
             color=palette[i],
         )
         ax.add_patch(arrow)
-        if n <= 6:
+        if np.count_nonzero(moves) <= 10:
             chord = places[j] - places[i]
             at = places[i] + 0.4 * chord + 0.086 * np.array([chord[1], -chord[0]])
             box = {"facecolor": "white", "linewidth": 0, "pad": 1}
             ax.text(*at, f"{moves[i, j]:.2g}", ha="center", va="center", size=9, bbox=box)
-    for k, x in enumerate(places[:, 0]):
-        stay = f"\nstays {weights[k, k]:.2f}" if n <= 10 and weights[k, k] > 0 else ""
+    for k, (x, y) in enumerate(places):
+        at, label = places[k] * (1.06 + radius), text(states[k])
+        if n > 10:  # along the radius, where there is room
+            turn = np.degrees(np.arctan2(y, x)) + 180 * (x < 0)
+            style = {"rotation": turn, "rotation_mode": "anchor", "va": "center", "size": 7}
+            ax.text(*at, label, ha="right" if x < 0 else "left", **style)
+            continue
         side = "center" if abs(x) < 0.1 else "left" if x > 0 else "right"
-        at = places[k] * (1 + radius + (0.16 if side == "center" else 0.06))
-        ax.text(*at, text(states[k]) + stay, ha=side, va="center", size=10 if n <= 10 else 7)
-    height = np.abs(places[:, 1]).max() + 0.55
+        level = "center" if abs(y) < 0.6 else "bottom" if y > 0 else "top"
+        stay = f"\nstays {_number(weights[k, k])}" if weights[k, k] > 0 else ""
+        ax.text(*at, label + stay, ha=side, va=level)
+    height = np.abs(places[:, 1]).max() + 0.65
     ax.set(xlim=(-1.9, 1.9), ylim=(-height, height), aspect="equal")
     ax.set_axis_off()

@@ -247,7 +247,7 @@ class Plots:
         ax.fill_between(x, fan[0], fan[4], color="0.85", label="90%")
         ax.fill_between(x, fan[1], fan[3], color="0.65", label="50%")
         ax.plot(x, fan[2], "--", color="black", linewidth=1, label="median")
-        ax.legend(loc="upper left", frameon=False, ncols=3)
+        ax.legend(loc="upper left", bbox_to_anchor=(1.01, 1), frameon=False)
         return ax
 
     def residuals(self, column: Hashable = None, ax: Any = None, **keywords: Any) -> Any:

@@ -3,6 +3,7 @@
 import io
 import warnings
 from collections.abc import Callable
+from functools import partial
 from importlib import resources
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
@@ -27,21 +28,18 @@ _PACKAGES = ("bayesmarkov", "pymc", "pytensor", "nutpie", "arviz", "numpy", "num
 
 
 def write_report(fit: "Fit", path: Any) -> None:
-    with replacing(path) as partial:
-        partial.touch()  # so that a wrong path fails before the work
+    with replacing(path) as unfinished:
+        unfinished.touch()  # so that a wrong path fails before the work
         source = resources.files(__package__).joinpath("report.html").read_text(encoding="utf-8")
         environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
         page = environment.from_string(source).render(_contents(fit))
-        partial.write_text(page, encoding="utf-8", errors="replace")
+        unfinished.write_text(page, encoding="utf-8", errors="replace")
 
 
 def _contents(fit: "Fit") -> dict[str, Any]:
     problem, attrs = fit._problem, fit.idata["posterior"].attrs
-    sampling, check, (estimates, traces, n_entries) = (
-        sampling_problems(fit.idata),
-        fit.check(),
-        _estimates(fit),
-    )
+    sampling, check = sampling_problems(fit.idata), fit.check()
+    estimates, traces, n_entries = _estimates(fit)
     try:
         checks, why_not = fit.fit_checks(random_seed=0, progressbar=False), None
     except ValueError as error:
@@ -158,29 +156,20 @@ def _figures(fit: "Fit", with_residuals: bool) -> list[tuple[str, Markup]]:
     plot, process, n = fit.plot, fit._problem.process, len(fit.states)
     if process.size > _MOST_DRAWN_STATES:
         return []
-    side = min(3.2 + 0.3 * n, 7)
-    figures = [("Transitions", _svg(lambda ax: plot.transition(ax=ax), side + 1.2, side))]
+    side, title = min(3.2 + 0.3 * n, 7), "Transitions"
+    if fit._model.transition_columns:
+        title += " of the population" if fit._model.held else " at average covariates"
+    figures: list[tuple[Any, ...]] = [(title, plot.transition, side + 1.2, side)]
     if process.has_stationary:
-        figures.append(
-            ("Stationary distribution", _svg(lambda ax: plot.stationary(ax=ax), 4.4, 3.4))
-        )
+        figures.append(("Stationary distribution", plot.stationary, 4.4, 3.4))
     if process.hidden:
-        figures.append(("Hidden states", _svg(lambda ax: plot.states(draws=100, ax=ax), 9, 3.2)))
+        figures.append(("Hidden states", partial(plot.states, draws=100), 9, 3.2))
     for key in fit._model.emissions:
-        figures.append(
-            (
-                "Emissions over the data",
-                _svg(lambda ax, key=key: plot.densities(key, 100, ax), 6, 3.4),
-            )
-        )
+        figures.append(("Emissions over the data", partial(plot.densities, key, 100), 6, 3.4))
     if with_residuals:
-        figures.append(
-            (
-                "Pseudo-residuals",
-                _svg(lambda ax: plot.residuals(ax=ax, draws=100, random_seed=0), 3.6, 3.4),
-            )
-        )
-    return figures
+        residuals = partial(plot.residuals, draws=100, random_seed=0)
+        figures.append(("Pseudo-residuals", residuals, 3.6, 3.4))
+    return [(title, _svg(*figure)) for title, *figure in figures]
 
 
 def _svg(draw: Callable, width: float, height: float) -> Markup:
@@ -191,7 +180,7 @@ def _svg(draw: Callable, width: float, height: float) -> Markup:
         warnings.catch_warnings(),
     ):
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
-        draw(figure.subplots())
+        draw(ax=figure.subplots())
         metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
         figure.savefig(out, format="svg", dpi=120, metadata=metadata)
     return Markup(out.getvalue()[out.getvalue().index("<svg") :])

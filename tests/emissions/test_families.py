@@ -315,10 +315,13 @@ def test_real_data_gives_the_same_states_for_any_seed(name):
         [fit.summary(round_to="none")["mean"] for fit, problems in runs if not problems]
     )
     spread = runs[0][0].summary(round_to="none")["sd"]
-    print(
-        name, len(quiet), "of 20 without a warning", [problems for _, problems in runs if problems]
-    )
-    assert len(quiet) >= 19 or name == "earthquakes 3"
+    print(name, len(quiet), "of 20 without a warning")
+    for fit, problems in runs:
+        table = fit.summary(round_to="none")
+        poor = table["r_hat"].max() > 1.01 or table[["ess_bulk", "ess_tail"]].min(axis=None) < 400
+        assert poor == any("R-hat" in x or "ESS" in x for x in problems)
+    # Elk has two nearby modes, between which chains move slowly, and most of its fits say so.
+    assert len(quiet) >= 19 or name == "elk"
     assert ((quiet.max() - quiet.min()) < 0.5 * spread).all()
 
 

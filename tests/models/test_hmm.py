@@ -10,7 +10,7 @@ import pytest
 import bayesmarkov as bm
 from bayesmarkov.inference.density import Density
 from bayesmarkov.tensor.fused import FusedLikelihood
-from tests.oracles import assert_mean, simulate_symbols
+from tests.oracles import assert_mean, one_draw, published, quietly, simulate_symbols
 
 SHORT = [0, 0, 0, 1, 0, 1, 1, 1, 1, 0, 1, 1]
 STICKY = np.array([[0.95, 0.05], [0.15, 0.85]])
@@ -179,3 +179,10 @@ def test_bad_input_is_refused_before_compiling(monkeypatch, call, message):
     monkeypatch.delattr(pm, "Model")
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.slow
+def test_the_search_reaches_the_published_likelihood_of_biofam():
+    columns = {"value": "state", "sequence": "id", "time": "age"}
+    fit = quietly(bm.HMM(5), published("biofam"), draws=100, chains=1, **columns)
+    assert float(one_draw(fit).log_likelihood()) > -16781.99

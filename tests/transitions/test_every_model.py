@@ -88,3 +88,18 @@ def test_relabelling_leaves_the_likelihood_alone(transition):
     exchangeable = "exact" not in transition
     assert fit._problem.symmetry.size == 1 + exchangeable
     assert (float(fit.log_likelihood()) == pytest.approx(before)) == exchangeable
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("transition", TRANSITIONS)
+def test_jax_gives_the_same_density_and_gradient(transition):
+    import jax
+    from pymc.sampling.jax import get_jaxified_logp
+
+    model = model_of(transition, "normal").build(panel(), value="normal", **COLUMNS)
+    rng, start = np.random.default_rng(0), model.initial_point()
+    point = [start[v.name] + rng.normal(0, 0.3, start[v.name].shape) for v in model.value_vars]
+    value, gradient = jax.value_and_grad(get_jaxified_logp(model))(point)
+    expected = model.logp_dlogp_function(ravel_inputs=True)(np.concatenate(point, axis=None))
+    assert value == pytest.approx(expected[0], rel=1e-10)
+    np.testing.assert_allclose(np.concatenate(gradient, axis=None), expected[1], 1e-8, 1e-8)

@@ -15,6 +15,10 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
 
 
+def words(text):
+    return [float(x) if re.fullmatch(r"\d+\.\d", x) else x for x in text.split()]
+
+
 @pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.py")), ids=lambda x: x.stem)
 def test_examples(tmp_path, path):
     assert run_script(path.read_text("utf-8"), tmp_path).strip()
@@ -23,7 +27,9 @@ def test_examples(tmp_path, path):
 @pytest.mark.parametrize("page", [x for x in PAGES if blocks(x, "python")], ids=lambda x: x.stem)
 def test_code_blocks(tmp_path, page):
     printed = run_script("\n".join(blocks(page, "python")), tmp_path)
-    assert all(shown in printed for shown in blocks(page, "text"))
+    if shown := "".join(blocks(page, "text")):
+        # Other processors give other draws, which can turn the last digit.
+        assert words(printed) == pytest.approx(words(shown), abs=0.101)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda x: x.stem)
