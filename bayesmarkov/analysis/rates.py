@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from ..data.aligned import numeric
@@ -51,6 +52,8 @@ class RateMatrix:
 
     def transition(self, interval: Any) -> TransitionMatrix:
         """P(t) over one `interval`, or over several along a dimension of that name."""
+        if pd.Index(np.ravel(interval)).dtype.kind == "m":
+            raise ValueError("interval must be a number, in the unit of the data: days, for dates.")
         times = numeric(interval, "interval")
         if times.ndim > 1 or not times.size or not np.all((times >= 0) & (times < np.inf)):
             raise ValueError(f"interval must be a time of 0 or more, or a list, not {interval!r}.")

@@ -13,7 +13,8 @@ type Column = np.ndarray | pd.api.extensions.ExtensionArray
 type Place = Callable[[int], str]
 """Says in the user's terms where a position is. Called only to build a message."""
 
-_PADDING = " \0\u200b\ufeff"  # what exports leave around text, unseen
+PADDING = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\0\u200b\ufeff"
+"""Spaces, and what else exports leave unseen around text."""
 
 
 def as_column(values: Any) -> Column:
@@ -108,7 +109,7 @@ def clean(value: Any) -> Any:
     if isinstance(value, bytes):
         value = value.decode(errors="backslashreplace")
     if isinstance(value, str):
-        return value.strip(_PADDING).strip() or None
+        return value.strip(PADDING) or None
     return None if pd.isna(value) is True else plain(value)
 
 

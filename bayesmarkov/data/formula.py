@@ -16,6 +16,8 @@ TRANSFORMS = ("C", "I", "abs", "bs", "center", "cos", "exp", "log", "poly", "sca
 _SYNTAX = (ast.Expression, ast.BinOp, ast.UnaryOp, ast.Compare, ast.Call, ast.keyword, ast.Name)
 _OPERATORS = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.Pow, ast.USub, ast.cmpop, ast.Load)
 _CONTEXT = {"abs": np.abs, "cos": np.cos, "sin": np.sin, "sqrt": np.sqrt}
+LEARNED_FROM_DATA = re.compile(r"\b(bs|center|poly|scale)\s*\(")
+_IN_C = re.compile(r"C\((\w+|`[^`]*`)\)")
 _LONGEST, _HIGHEST_POWER, _LARGEST_ARGUMENT = 2000, 4, 100
 
 
@@ -73,44 +75,58 @@ def _is_allowed(node: ast.AST) -> bool:
 class Covariates:
     """A formula, with the levels and scalings that it found in the data that it was bound to.
 
-    `terms` leaves out the intercept.
+    `terms` leaves out the intercept. Levels and scalings come from the steps `used`; without
+    those, as for known coefficients, levels are all that a column holds or declares.
     """
 
-    def __init__(self, formula: str | None, data: Sequences) -> None:
+    def __init__(self, formula: str | None, data: Sequences, used: np.ndarray | None) -> None:
         self.columns = () if formula is None else formula_columns(formula)
         self.terms: tuple[str, ...] = ()
-        self._is_number = {name: _holds_numbers(data, name) for name in self.columns}
         if not self.columns:
             return
         import formulaic
 
-        frame = self._frame(data).dropna()
+        parsed = formulaic.Formula(formula)
+        factors = [factor for term in parsed for factor in term.factors]
+        bare = {
+            x for factor in factors if not _IN_C.fullmatch(factor.expr) for x in _read_by(factor)
+        }
+        self._is_number = {x: x in bare and _holds_numbers(data, x) for x in self.columns}
+        frame = self._frame(data, used if used is not None and len(used) else None).dropna()
         if frame.empty:
             raise ValueError(
                 f"No row of the data has all of {listing(self.columns)}. Fill them in."
             )
-        matrix = _evaluated(formulaic.Formula(formula), frame)
-        if "Intercept" not in matrix.columns:
-            raise ValueError("formula removes the intercept. Keep it, and fix its value instead.")
+        for name, column in frame.select_dtypes("category").items():
+            if column.nunique() > max(50, 0.9 * len(column)):
+                raise ValueError(
+                    f"The covariate {name!r} has {column.nunique():,} levels, and hardly any "
+                    "occurs twice. Convert it to numbers, or leave it out."
+                )
+        matrix = _evaluated(parsed, frame)
+        if "Intercept" not in matrix.columns or "Intercept" in self.columns:
+            raise ValueError("formula removes or names the intercept. Leave it as it is.")
         self._specification = matrix.model_spec
         self.terms = tuple(matrix.columns.drop("Intercept"))
 
-    def _frame(self, data: Sequences) -> pd.DataFrame:
-        numbers = {name: data.numbers(name) for name in self.columns if self._is_number[name]}
-        for name in self.columns:
-            if name not in numbers:
-                codes, labels = data.categories(name)
-                numbers[name] = pd.Categorical.from_codes(codes, labels).remove_unused_categories()
-        return pd.DataFrame(numbers)
+    def _frame(self, data: Sequences, steps: np.ndarray | None) -> pd.DataFrame:
+        def column(name: str) -> Any:
+            if self._is_number[name]:
+                return data.numbers(name)[slice(None) if steps is None else steps]
+            levels = pd.Categorical.from_codes(*data.categories(name))
+            return levels if steps is None else levels[steps].remove_unused_categories()
+
+        return pd.DataFrame({name: column(name) for name in self.columns})
 
     def matrix(self, data: Sequences, needed: np.ndarray) -> np.ndarray:
         """The terms (len(needed), terms) at the steps `needed`."""
         if not self.columns or not len(needed):
             return np.zeros((len(needed), len(self.terms)))
-        frame = self._frame(data)
+        frame, missing = self._frame(data, needed), np.zeros(data.n_steps, bool)
         for name in self.columns:
-            data.require_filled(name, frame[name].isna().to_numpy(), needed)
-        matrix = _evaluated(self._specification, frame.iloc[needed])[list(self.terms)]
+            missing[needed] = frame[name].isna()
+            data.require_filled(name, missing, needed)
+        matrix = _evaluated(self._specification, frame)[list(self.terms)]
         values = matrix.to_numpy(float)
         for row, term in np.argwhere(~np.isfinite(values)):
             raise ValueError(
@@ -123,6 +139,10 @@ class Covariates:
 def _holds_numbers(data: Sequences, name: str) -> bool:
     """Text counts as numbers if most of it is, so that a stray word is an error and no level."""
     column = data.columns[name]
+    if column.dtype.kind in "mM":
+        raise ValueError(
+            f"The covariate {name!r} holds times. Convert it to a number, such as days."
+        )
     if isinstance(column, pd.Categorical) or column.dtype.kind in "biuf":
         return not isinstance(column, pd.Categorical)
     present = data.frame([name])[name].dropna()[:1000]

@@ -190,6 +190,18 @@ def check_plausible(coded: Coded, argument: str, subject: str, where: Place) -> 
             )
 
 
+def check_sentinel(numbers: np.ndarray, subject: str) -> None:
+    """Warn of a missing-value code far below all other measurements."""
+    lowest = np.fmin.reduce(numbers, axis=None, initial=0.0)
+    if lowest in (-999, -9999) and not ((numbers > lowest) & (numbers < lowest / 2)).any():
+        warnings.warn(
+            f"{subject} holds {lowest:g}, which is being taken as a measurement. If it marks a "
+            "missing value, replace it by NaN.",
+            UserWarning,
+            skip_file_prefixes=(_PACKAGE,),
+        )
+
+
 def _missing_codes(numbers: Set[float]) -> set[float]:
     if max(numbers, default=-1) < 0:
         return set()

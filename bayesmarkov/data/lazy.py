@@ -6,11 +6,10 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from .columns import as_column, listing
+from .columns import PADDING, as_column, gaps, listing
 from .labels import MAX_LABELS, check_plausible, encode
 
 _MOST_ROWS = 2_000_000  # of the table of counts
-_DAY = 86_400_000_000  # microseconds
 
 
 class Counts(NamedTuple):
@@ -19,6 +18,7 @@ class Counts(NamedTuple):
     table: np.ndarray  # (K, K)
     states: tuple[Any, ...]
     longer: np.ndarray = np.zeros((0, 4))  # rows of origin, target, steps apart and count
+    step: Any = None  # the time between steps, if known
 
 
 def count_lazily(
@@ -31,25 +31,23 @@ def count_lazily(
 ) -> Counts | None:
     """The counts of a lazy frame, or None if `data` is not one or has to be collected."""
     frame = nw.from_native(data, pass_through=True)
-    if not isinstance(frame, nw.LazyFrame) or value is None or time is None:
+    ids = [] if sequence is None else sequence if isinstance(sequence, list) else [sequence]
+    names = [value, time, *ids]
+    if not isinstance(frame, nw.LazyFrame) or not all(isinstance(name, str) for name in names):
         return None
-    ids = [] if sequence is None else [sequence] if isinstance(sequence, str) else list(sequence)
     schema = frame.collect_schema()
-    if missing := [name for name in (value, time, *ids) if name not in schema]:
+    if missing := [name for name in names if name not in schema]:
         raise ValueError(f"data has no column {missing[0]!r}. It has {listing(list(schema), 40)}.")
     dated = schema[time] in (nw.Date, nw.Datetime) and not getattr(schema[time], "time_zone", None)
-    by_number = isinstance(step, int | float) and step > 0 and not dated
-    if not (dated or schema[time].is_numeric()) or not (step in (None, "row") or by_number):
+    by_number = type(step) in (int, float) and step > 0 and not dated
+    timed = (dated or schema[time].is_numeric()) and (step in (None, "row") or by_number)
+    if not timed or value in names[1:]:
         return None
 
     keys = [f"id_{i}" for i in range(len(ids))]
-    columns = {"state": nw.col(value), "time": nw.col(time)}
-    for key, name in zip(keys, ids, strict=True):
-        columns[key] = nw.col(name).str.strip_chars() if schema[name] == nw.String else nw.col(name)
-    marks = ["time"]
-    if dated:
-        columns, marks = columns | _calendar(time), ["time", "month"]
-    frame = frame.select(**columns)
+    columns = {key: _cleaned(x, schema[x]) for key, x in zip(keys, ids, strict=True)}
+    marks = _calendar(time) if dated else {"time": _cleaned(time, schema[time])}
+    frame = frame.select(state=nw.col(value), **columns, **marks)
 
     subject = f"column {value!r}"
     seen = _checked_values(frame, keys, subject)
@@ -63,20 +61,18 @@ def count_lazily(
         check_plausible(repeated, "states", subject, lambda _: "some row")
     known = seen["state"][coded.codes >= 0].tolist()
 
-    moves = _moves(frame, keys, marks)
-    _require_even(moves, step, time)
+    moves = _moves(frame, keys, list(marks))
+    if (spacing := _spacing(moves, step, time)) is None:
+        return None
     mark = "time" if by_number else None
     if len(known) < len(seen):
         if mark is None:
-            mark, frame = "rank", _in_order(frame, keys, {"rank": nw.col("time").cum_count()})
-        moves = _moves(frame.filter(nw.col("state").is_in(known)), keys, [mark])
-    apart = (
-        np.ones(len(moves)) if mark is None else np.rint(moves[mark] / (step if by_number else 1))
-    )
+            mark, frame = "row", _in_order(frame, keys, []).rename({"rank": "row"})
+        moves = _moves(frame.filter(~_cleaned("state", kind).is_null()), keys, [mark])
+    apart = np.rint(moves[mark] / (step if by_number else 1)) if mark else np.ones(len(moves))
     code_of = dict(zip(known, coded.codes[coded.codes >= 0], strict=True))
-    rows = np.column_stack(
-        [moves["origin"].map(code_of), moves["state"].map(code_of), apart, moves["count"]]
-    ).astype(float)
+    ends = (moves[end].map(code_of) for end in ("origin", "state"))
+    rows = np.column_stack([*ends, apart, moves["count"]]).astype(float)
     table, near = np.zeros((len(coded.labels),) * 2), rows[rows[:, 2] == 1]
     np.add.at(table, tuple(near[:, :2].T.astype(int)), near[:, 3])
     longer = rows[rows[:, 2] > 1]
@@ -84,18 +80,27 @@ def count_lazily(
         raise ValueError(
             f"step={step!r} leaves gaps of up to {longer[:, 2].max():,.0f} steps. Lengthen it."
         )
-    return Counts(table, coded.labels, longer[np.lexsort(longer.T)])
+    return Counts(table, coded.labels, longer[np.lexsort(longer.T)], spacing)
+
+
+def _cleaned(name: str, kind: Any) -> nw.Expr:
+    """The column without padding, and null where it is blank or not finite."""
+    column = nw.col(name)
+    if kind in (nw.String, nw.Categorical, nw.Enum):
+        text = nw.when(~column.is_null()).then(column.cast(nw.String).str.strip_chars(PADDING))
+        return nw.when(text != "").then(text)
+    return nw.when(column.is_finite()).then(column) if kind.is_float() else column
 
 
 def _calendar(time: str) -> dict[str, nw.Expr]:
-    """Microseconds and months since year 1, from the parts that every engine can give."""
+    """Microseconds and months since year 1, and microseconds since the month began."""
     clock = nw.col(time).cast(nw.Datetime("us")).dt
-    parts = ("year", "month", "ordinal_day", "hour", "minute", "second", "microsecond")
-    year, month, day, *within = (getattr(clock, part)().cast(nw.Int64) for part in parts)
-    total = (year - 1) * 365 + (year - 1) // 4 - (year - 1) // 100 + (year - 1) // 400 + day
+    parts = ("year", "month", "day", "ordinal_day", "hour", "minute", "second", "microsecond")
+    year, month, day, days, *within = (getattr(clock, part)().cast(nw.Int64) for part in parts)
+    days = (year - 1) * 365 + (year - 1) // 4 - (year - 1) // 100 + (year - 1) // 400 + days
     for part, size in zip(within, (24, 60, 60, 1_000_000), strict=True):
-        total = total * size + part
-    return {"time": total, "month": year * 12 + month}
+        day, days = day * size + part, days * size + part
+    return {"time": days, "month": year * 12 + month, "in_month": day}
 
 
 def _collected(table: nw.LazyFrame, most: int, fault: str) -> pd.DataFrame:
@@ -110,54 +115,65 @@ def _checked_values(frame: nw.LazyFrame, keys: list[str], subject: str) -> pd.Da
     groups = frame.with_columns(unplaced=unplaced).group_by("state", "unplaced").agg(count=nw.len())
     fault = f"{subject} has more than {MAX_LABELS:,} distinct values. Merge labels, or bin them."
     seen = _collected(groups, MAX_LABELS + 2, fault)
-    if (lost := seen["count"][seen["unplaced"] & seen["state"].notna()].sum()) or seen.empty:
+    lost = seen["count"][seen["unplaced"] & ~gaps(as_column(seen["state"]), subject)].sum()
+    if lost or seen["unplaced"].all():
         raise ValueError(
             f"data is empty, or {lost:,} rows lack a time or an id. Fill them in or drop them."
         )
     return seen[~seen["unplaced"]].reset_index(drop=True)
 
 
-def _in_order(frame: nw.LazyFrame, keys: list[str], columns: dict[str, nw.Expr]) -> Any:
-    """`frame` with `columns` that are computed along each sequence."""
-    columns = {name: x.over(*keys, order_by="time") for name, x in columns.items()}
+def _in_order(frame: nw.LazyFrame, keys: list[str], shifted: list[str]) -> Any:
+    """`frame` with each row's `rank` in its sequence and, of `shifted`, the values `_before`."""
     if not frame.implementation.is_dask():
-        return frame.with_columns(**columns)
+        columns = {f"{x}_before": nw.col(x).shift(1) for x in shifted}
+        columns["rank"] = nw.col("time").cum_count()
+        return frame.with_columns(**{k: x.over(*keys, order_by="time") for k, x in columns.items()})
+
+    def computed(part: pd.DataFrame) -> pd.DataFrame:
+        part = part.sort_values("time", ignore_index=True)
+        groups = part.groupby(keys or np.zeros(len(part)))
+        return part.join(groups[shifted].shift().add_suffix("_before")).assign(
+            rank=groups.cumcount()
+        )
+
     # Dask has no ordered windows, so each sequence is brought into one partition.
     native = frame.to_native()
     native = native.shuffle(keys) if keys else native.repartition(npartitions=1)
-
-    def computed(part: pd.DataFrame) -> pd.DataFrame:
-        ordered = part.sort_values("time", ignore_index=True)  # as cum_count ignores order_by
-        return nw.from_native(ordered).with_columns(**columns).to_native()
-
     return nw.from_native(native.map_partitions(computed, enforce_metadata=False))
 
 
 def _moves(frame: nw.LazyFrame, keys: list[str], marks: list[str]) -> pd.DataFrame:
     """Counts by origin, state and how much each of `marks` grew in between."""
-    earlier = {f"{x}_before": nw.col(x).shift(1) for x in ("state", *marks)}
     grown = {x: nw.col(x) - nw.col(f"{x}_before") for x in marks}
-    pairs = _in_order(frame, keys, earlier).select("state", origin="state_before", **grown)
+    pairs = _in_order(frame, keys, ["state", *marks]).select(
+        "state", origin="state_before", **grown
+    )
     pairs = pairs.drop_nulls(marks[0])
     table = pairs.group_by("origin", "state", *marks).agg(count=nw.len())
     return _collected(table, _MOST_ROWS, "The times are unevenly spaced. Round them to a step.")
 
 
-def _require_even(moves: pd.DataFrame, step: Any, time: Any) -> None:
-    gaps, subject = moves["time"].to_numpy(float), f"time= column {time!r}"
-    if (gaps == 0).any():
+def _spacing(moves: pd.DataFrame, step: Any, time: Any) -> Any:
+    """The time between steps, or None where only the times themselves can settle it."""
+    lengths, subject = moves["time"].to_numpy(float), f"time= column {time!r}"
+    if (lengths == 0).any():
         raise ValueError(
             f"{subject} has a duplicate time. Keep one row per time, or tell the sequences apart "
             "with sequence=."
         )
-    if step == "row" or not len(gaps):
-        return
-    steps = gaps / (step or gaps.min())
-    even = np.allclose(steps, np.maximum(np.rint(steps), 1) if step else 1, 0, 1e-3)
-    if "month" in moves and moves["month"].nunique() == 1 and (months := moves["month"].iloc[0]):
-        even |= 28 * months - 0.05 <= gaps.min() / _DAY <= gaps.max() / _DAY <= 31 * months + 0.05
-    if not even:
+    if step == "row" or not len(lengths):
+        return step or "row"
+    size = step or float(f"{lengths.min():.10g}")
+    steps = lengths / size
+    error = np.abs(steps - (np.maximum(np.rint(steps), 1) if step else 1)).max()
+    if error < 1e-9:
+        return f"{lengths[0]:.0f}us" if "month" in moves else size
+    if "month" in moves and moves["month"].nunique() == 1 and not moves["in_month"].any():
+        return f"{moves['month'].iloc[0]:.0f}MS"
+    if error > 0.25:
         raise ValueError(
             f"{subject} is unevenly spaced, or off the grid of step=. Give a step that divides "
             "the differences, or step='row', or model continuous time with Rates."
         )
+    return None  # rounded fractions, or the ends of months

@@ -10,7 +10,7 @@ import pandas as pd
 
 from bayesmarkov.data.columns import Column, as_column, clean, factorize, is_text, plain, show_time
 from bayesmarkov.data.ids import rank_ids
-from bayesmarkov.data.labels import Coded, check_plausible, encode, find_twins
+from bayesmarkov.data.labels import Coded, check_plausible, check_sentinel, encode, find_twins
 from bayesmarkov.data.numeric import to_numbers
 
 VALUE = "__value__"
@@ -104,8 +104,8 @@ class Sequences:
         """Refuse a covariate that is `missing` (T,) at any of the steps `needed`."""
         if len(lacking := needed[missing[needed]]):
             raise ValueError(
-                f"The covariate {key!r} is missing at {self.row(lacking[0])}, and at "
-                f"{len(lacking) - 1:,} more steps that need it. Fill it in; a forecast takes "
+                f"The covariate {key!r} is missing at {self.row(lacking[0])} ({len(lacking):,} of "
+                f"{len(needed):,} steps that need it). Fill it in; a forecast takes "
                 "future covariates as future=, and a simulation as data=."
             )
 
@@ -143,7 +143,7 @@ class Sequences:
         return coded
 
     def categories(self, key: Hashable) -> Coded:
-        """Read a covariate or a subject's id as labels, of which there may be many or none."""
+        """Read a covariate as labels, of which there may be many or none."""
         codes, labels = rank_ids(self.columns[key], key)
         if twins := find_twins(labels := labels.tolist()):
             raise ValueError(
@@ -156,7 +156,9 @@ class Sequences:
         """Read a column as float64 of shape (T,) or (T, D), with NaN at gaps."""
         if isinstance(key, tuple) and key not in self.columns:
             return np.column_stack([self.numbers(part) for part in key])
-        return to_numbers(self.columns[key], self.subject(key), self.where)
+        numbers = to_numbers(self.columns[key], self.subject(key), self.where)
+        check_sentinel(numbers, self.subject(key))
+        return numbers
 
     def frame(self, keys: Iterable[Hashable]) -> pd.DataFrame:
         """Return columns in step order, with text stripped and blank text missing."""

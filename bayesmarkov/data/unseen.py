@@ -52,12 +52,31 @@ def tails(data: Sequences, starts: np.ndarray) -> Sequences:
     )
 
 
+def _instants(times: Any) -> Any:
+    return times.to_timestamp() if isinstance(times, pd.PeriodIndex) else times
+
+
+def like(times: pd.Index, fitted: pd.Index, argument: str) -> pd.Index:
+    """`times` in the zone of the `fitted` ones, if they are of the same kind."""
+
+    def kind(index: pd.Index) -> str:
+        zone = " with a time zone" if getattr(index, "tz", None) else ""
+        return {"M": "dates", "m": "durations"}.get(_instants(index).dtype.kind, "numbers") + zone
+
+    if kind(times) != kind(fitted):
+        raise ValueError(
+            f"The times in {argument} are {kind(times)}, but the earlier ones were {kind(fitted)}. "
+            "Convert them."
+        )
+    return times.tz_convert(fitted.tz) if getattr(times, "tz", None) else times
+
+
 def elapsed(data: Sequences) -> np.ndarray:
     """Times as numbers: days if they are dates or durations."""
     times = data.times
     if times is None or isinstance(times, pd.CategoricalIndex):
         raise ValueError("Rates needs time=, a column of numbers or dates (simulate: interval=).")
-    times = times.to_timestamp() if isinstance(times, pd.PeriodIndex) else times
+    times = _instants(times)
     return np.asarray((times - times[0]) / _DAY if times.dtype.kind in "mM" else times, float)
 
 
@@ -75,7 +94,12 @@ def _later_times(data: Sequences, steps: int, interval: Any) -> pd.Index | None:
 
 
 def extended(
-    data: Sequences, steps: int, future: Sequences | None, held: Iterable[Hashable], interval: Any
+    data: Sequences,
+    steps: int,
+    future: Sequences | None,
+    held: Iterable[Hashable],
+    interval: Any,
+    irregular: bool,
 ) -> Sequences:
     """`data` with `steps` more steps in each sequence.
 
@@ -88,6 +112,7 @@ def extended(
     source, order = np.insert(old, ends, -1), np.insert(old, ends, len(old) + np.arange(n * steps))
     columns = {key: _taken(column, source) for key, column in data.columns.items()}
     columns |= {key: data.columns[key][np.maximum.accumulate(source)] for key in held}
+    data = replace(data, times=_instants(data.times)) if irregular else data
     later = _later_times(data, steps, interval)
     if future is not None:
         own = np.zeros(n, int) if len(future.names) == 1 else _matched(data, future)
@@ -96,8 +121,14 @@ def extended(
         for key in (future.columns.keys() & columns.keys()) - set(held):
             parts = data.columns[key], _taken(future.columns[key], rows.ravel())
             columns[key] = as_column(pd.concat(map(pd.Series, parts)))[order]
-        if future.times is not None and rows.min() >= 0:
-            later = future.times[rows.ravel()]
+        if future.times is not None and data.times is not None:
+            given = like(
+                _instants(future.times) if irregular else future.times, data.times, "future"
+            )
+            if later is not None and not irregular:
+                _require_next(given[rows[rows >= 0]], later[rows.ravel() >= 0])
+            elif rows.min() >= 0:
+                later = given[rows.ravel()]
     return replace(
         data,
         offsets=data.offsets + steps * np.arange(n + 1),
@@ -105,6 +136,18 @@ def extended(
         columns=columns,
         rows=source if data.rows is None else np.where(source < 0, -1, data.rows[source]),
     )
+
+
+def _require_next(given: pd.Index, expected: pd.Index) -> None:
+    if given.dtype.kind == "f" or expected.dtype.kind == "f":
+        wrong = ~np.isclose(given, expected, rtol=1e-6, atol=0)
+    else:
+        wrong = _instants(given) != _instants(expected)
+    if wrong.any():
+        raise ValueError(
+            f"future has the time {given[wrong][0]} where the next one is {expected[wrong][0]}. "
+            "Give the steps that follow each sequence, or leave out the time column."
+        )
 
 
 def _matched(data: Sequences, future: Sequences) -> np.ndarray:

@@ -14,7 +14,7 @@ from ..data.limits import whole_number
 from ..priors.domains import POSITIVE, REAL
 from ..priors.entries import stated_parameter
 from ..priors.mapped import Floored
-from ..priors.named import Named
+from ..priors.named import Named, are_numbers
 from ..priors.parameter import Values, lifted
 from .channel import Channel, Observations
 from .continuous import normal_log_density
@@ -77,7 +77,12 @@ class Regressed(Channel):
         self, model: Regression, data: Sequences, key: Hashable, states: Labels, prefix: str
     ) -> None:
         self.key, self.lags, self.n_states, self.prefix = key, model.lags, len(states), prefix
-        self.covariates = Covariates(model.formula, data)
+        used = (
+            None
+            if are_numbers(model.coefficients)
+            else np.flatnonzero(~np.isnan(self.recorded(data)))
+        )
+        self.covariates = Covariates(model.formula, data, used)
         self.terms = (*self.covariates.terms, *(f"lag {n + 1}" for n in range(self.lags)))
         rows = self.observe(data).distinct
         self.centre = rows.mean(0) if len(rows) else np.zeros(rows.shape[1])

@@ -176,13 +176,13 @@ class Queries(ABC):
             each state, (step, state). The coordinate `horizon` counts from 1.
         """
         steps, scene = whole_number(steps, "steps"), self._scene(data, **keywords)
-        scene, model = _recent(scene), self._model
+        scene, model, interval = _recent(scene), self._model, self._checked(interval)
         placing = {k: x for k, x in keywords.items() if k in ("sequence", "time", "step")}
         ahead = None if future is None else self._sequences(future, placing, values=False)
         if ahead is not None:
             known = {key: x for key, x in ahead.columns.items() if key in model.covariates}
             ahead = replace(ahead, columns=known)
-        longer = unseen.extended(scene.data, steps, ahead, model.held, _checked(interval))
+        longer = unseen.extended(scene.data, steps, ahead, model.held, interval, model.irregular)
         if model.irregular and longer.times is None:
             raise ValueError("In continuous time a forecast needs interval=, or times in future=.")
         horizon = longer.positions - np.repeat(scene.data.lengths - 1, longer.lengths)
@@ -222,10 +222,11 @@ class Queries(ABC):
             frame = self._sequences(data, keywords, values=None)
         else:
             sizes = whole_number(sequences, "sequences"), whole_number(steps, "steps")
-            frame = unseen.blank(*sizes, self._model.keys, _checked(interval))
+            frame = unseen.blank(*sizes, self._model.keys, self._checked(interval))
             new = np.repeat(np.array([f"new subject {i}" for i in range(sizes[0])], object), steps)
             frame.columns.update(dict.fromkeys(self._model.held, new))
-        scene = blanked(self._scene_of(frame, draws, progressbar))
+        scene = self._scene_of(frame, draws, progressbar)
+        scene = blanked(scene, keep_first=start is None or scene.process.hidden)
         law: Any
         if start is not None:
             states = (
@@ -243,11 +244,15 @@ class Queries(ABC):
         """Where simulations start, in a chain that has no initial distribution."""
         raise NotImplementedError
 
-
-def _checked(interval: Any) -> Any:
-    if interval is not None and not (isinstance(interval, Real) and 0 < float(interval) < np.inf):
-        raise ValueError(f"interval must be a positive number (days, for dates), not {interval!r}.")
-    return interval
+    def _checked(self, interval: Any) -> Any:
+        if interval is not None and not self._model.irregular:
+            raise ValueError("interval= is for continuous time. Here a step is a step: remove it.")
+        number = isinstance(interval, Real) and not isinstance(interval, np.timedelta64)
+        if interval is not None and not (number and 0 < float(interval) < np.inf):
+            raise ValueError(
+                f"interval must be a positive number (days, for dates), not {interval!r}."
+            )
+        return interval
 
 
 def _log_mean(parts: Any, name: str) -> xr.DataArray:
@@ -290,11 +295,11 @@ def _recent(scene: Scene) -> Scene:
     return scene
 
 
-def blanked(scene: Scene) -> Scene:
+def blanked(scene: Scene, keep_first: bool = True) -> Scene:
     """The scene with gaps for all observations but the first ones, which the model is given."""
     data, encoded = scene.data, scene.encoded
     keys: list[Hashable] = []
     for channel in scene.process.channels:
         keys += [channel.key] if channel.key in data.columns else channel.key  # type: ignore[arg-type]
-    kept = data.until(encoded.scored) & encoded.given
+    kept = data.until(encoded.scored) & encoded.given & keep_first
     return replace(scene, data=unseen.erased(data, keys, kept))

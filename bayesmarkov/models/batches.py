@@ -25,7 +25,7 @@ def _fit(name: Any, model: Model, data: Any, keywords: dict[str, Any]) -> tuple[
     try:
         return model.fit_quietly(data, **keywords)
     except ValueError as error:
-        raise ValueError(f"In the fit for {name!r}: {error}") from error
+        raise ValueError(f"In the fit for {name!r}, counting its own rows: {error}") from error
 
 
 def _fit_all(
@@ -102,14 +102,13 @@ def fit_groups(
     if (view := as_frame(data)) is None:
         raise ValueError("data must be a frame, with the groups in the column by=.")
     codes, names = rank_ids(view.column(by, "by"), by)
-    if (codes < 0).any():
-        raise ValueError(f"by= column {by!r} is missing in row {codes.argmin()}. Fill it in.")
-    frame = pd.DataFrame(data) if isinstance(data, dict) else data
-    frame = (
-        frame
-        if isinstance(frame, pd.DataFrame)
-        else nw.from_native(frame).lazy().collect().to_pandas()
-    )
+    missing = np.flatnonzero(codes < 0)
+    if len(faulty := np.setdiff1d(missing, view.blank(missing))):
+        raise ValueError(f"by= column {by!r} is missing in row {faulty[0]}. Fill it in.")
+    if isinstance(data, dict | np.ndarray | pd.DataFrame):
+        frame = pd.DataFrame(data)
+    else:
+        frame = nw.from_native(data).lazy().collect().to_pandas()
     groups = frame.groupby(codes).indices
     jobs = {
         name: (model, frame.iloc[groups[i]]) for i, name in enumerate(names.tolist()) if i in groups

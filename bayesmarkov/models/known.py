@@ -8,6 +8,7 @@ import pandas as pd
 from ..analysis.matrix import TransitionMatrix
 from ..data import Sequences
 from ..data.aligned import Labels
+from ..data.formula import LEARNED_FROM_DATA
 from ..inference.process import Process
 from ..inference.queries import Queries
 from ..priors.parameter import Values
@@ -46,6 +47,13 @@ class HiddenChain(Queries):
         elif states is None:
             states = _states_of(transition, initial)
         self._model = HMM(states, emission, transition, initial)
+        self._terms: dict[str, Labels] = {}
+        for part in (transition, *self._model.emissions.values()):
+            if found := LEARNED_FROM_DATA.search(getattr(part, "formula", None) or ""):
+                raise ValueError(
+                    f"{found[1]}() depends on the data at hand, so known coefficients would change "
+                    "their meaning. Compute it as a column."
+                )
         if not self._model.irregular and self._model.keys[1:-1] == []:
             self.simulate(1)  # so that wrong parameters are named at once
 
@@ -70,6 +78,12 @@ class HiddenChain(Queries):
                 f"A HiddenChain needs a number for every parameter, but {process.unknowns[0].name} "
                 "has none. Give it, or learn it with bm.HMM(...).fit."
             )
+        for dim, terms in process.coords.items():
+            if dim.endswith("term") and self._terms.setdefault(dim, terms) != terms:
+                raise ValueError(
+                    f"This data gives the terms {terms}, but the coefficients have stood for "
+                    f"{self._terms[dim]}. Declare all levels in a pandas Categorical."
+                )
         return process, process.completed({}, ()), {}
 
     def __repr__(self) -> str:

@@ -192,6 +192,8 @@ class Model(ABC):
         problem = self._problem(data, settings.chains * settings.draws, **columns)
         if "known_state" in columns and not isinstance(columns["known_state"], str | int):
             columns["known_state"] = None  # it holds labels, which new data cannot inherit
+        if problem.given_counts is not None:
+            columns["step"] = problem.given_counts.step
         return self._fitted(problem, columns, settings)
 
     def build(self, data: Any, **columns: Any) -> Any:

@@ -165,26 +165,28 @@ def stated_parameter(
 ) -> Parameter:
     """Numbers are fixed, and a distribution is the prior. A `mask` picks entries into a vector."""
     shape = tuple(map(len, axes.values()))
-    dims = tuple(axes) if mask is None else ()
+    dims, argument = tuple(axes) if mask is None else (), name.removesuffix("_free")
 
     def picked(array: Any) -> np.ndarray:
-        array = spread(array, shape, name)
+        array = spread(array, shape, argument)
         return array if mask is None else array[mask]
 
     if is_distribution(given):
         return Foreign(name, dims, given, shape if mask is None else (int(mask.sum()),))
     if isinstance(given, Named):
-        prior = _within(given.mapped(picked), domain, name)
+        prior = _within(given.mapped(picked), domain, argument)
         if not prior.arguments[0].size:
             return Constant(name, dims, prior.arguments[0])
         return Entries(name, dims, prior, domain.period)
     if shape and (isinstance(given, Mapping) or hasattr(given, "axes") or hasattr(given, "coords")):
         if isinstance(given, Mapping) and len(given) != shape[-1]:
-            raise ValueError(f"{name} needs a value for each of {list(axes.values())[-1]}.")
-        given = aligned(given, tuple(axes.values()), name)
+            raise ValueError(f"{argument} needs a value for each of {list(axes.values())[-1]}.")
+        given = aligned(given, tuple(axes.values()), argument)
     value = picked(given)
     if not (valid := domain.holds(value)).all():
-        raise ValueError(f"{name} holds {value[~valid][0]:g}, but must be {domain.description}.")
+        raise ValueError(
+            f"{argument} holds {value[~valid][0]:g}, but must be {domain.description}."
+        )
     return Constant(name, dims, value)
 
 

@@ -95,3 +95,8 @@ def as_stated(given: Any, argument: str) -> Any:
             values = pytensor.function([], operands, mode=pytensor.Mode("py", None))()
             return Named(name, kind.from_operands(*(np.array(x, float) for x in values)))
     return given
+
+
+def are_numbers(stated: Any) -> bool:
+    """Whether a stated parameter is fixed, and neither a prior nor left out."""
+    return not (stated is None or isinstance(stated, Named) or is_distribution(stated))

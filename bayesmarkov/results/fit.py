@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from ..analysis.matrix import TransitionMatrix
-from ..data import Sequences, read
+from ..data import Sequences, read, unseen
 from ..data.aligned import Labels, coordinate
 from ..data.frames import as_frame
 from ..data.limits import require_room, whole_number
@@ -81,7 +81,10 @@ class Fit(Queries):
         fitted = self._problem.data
         if data is None:
             if fitted is None:
-                raise ValueError("This fit saw only counts, and no sequences. Pass data.")
+                raise ValueError(
+                    "This fit saw only counts, and no sequences. Pass data where the method takes "
+                    "it, or else fit the sequences in a frame that is not lazy."
+                )
             if keywords and values is not False:
                 raise ValueError(f"{next(iter(keywords))}= applies only to new data. Pass data.")
             return fitted
@@ -100,7 +103,10 @@ class Fit(Queries):
             elif fitted is not None and fitted.spacing is not None:
                 inherited.setdefault("step", fitted.spacing)
         known = "known_state" in self._keywords
-        return self._model.read(data, values=values, may_know=known, **inherited | keywords)
+        found = self._model.read(data, values=values, may_know=known, **inherited | keywords)
+        if self._model.irregular and fitted is not None and found.times is not None:
+            unseen.like(found.times, fitted.times, "the new data")  # or the unit would change
+        return found
 
     def _opening(self, scene: Scene) -> np.ndarray:
         problem, size = self._problem, self._problem.process.size

@@ -153,7 +153,7 @@ class Plots:
         tops = smoothed.values.cumsum(1).T
         for top, share, colour in zip(tops, smoothed.values.T, colours(len(tops)), strict=True):
             ax.fill_between(
-                _times(smoothed["time"].values),
+                _times(smoothed["time"].to_index()),
                 top - share,
                 top,
                 step="mid",
@@ -234,7 +234,7 @@ class Plots:
             return ax
         recent = slice(max(at.start, at.stop - max(4 * steps, 50)), at.stop)
         self._draw_data(ax, scene, channel, recent, color="black")
-        x = _times(ahead["time"].values)
+        x = _times(ahead["time"].to_index())
         if (
             scene.data.times is not None
             and scene.data.spacing is None

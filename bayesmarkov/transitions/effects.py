@@ -8,7 +8,7 @@ from ..data.aligned import Labels
 from ..priors.domains import REAL
 from ..priors.entries import stated_parameter
 from ..priors.mapped import Mapped, positions_in, scattered
-from ..priors.named import Named
+from ..priors.named import Named, are_numbers
 
 NAME, TERM = "transition_coefficients", "transition_term"
 _WIDTH = 2.5
@@ -28,6 +28,11 @@ def coefficients(
     if given is None and len(x):
         basis[first:] /= np.where(np.ptp(x, axis=0) > 0, x.std(0), 1.0)[:, None]
         basis[first:, :first] = -(x.mean(0) * basis.diagonal()[first:])[:, None]
+    if are_numbers(given) and np.ndim(given) and np.shape(given)[-1] not in (1, len(terms)):
+        raise ValueError(
+            f"coefficients has {np.shape(given)[-1]} terms, but the formula gives {list(terms)}. "
+            "If the data lacks a level, declare it in a pandas Categorical."
+        )
     prior = Named("Normal", (0.0, _WIDTH)) if given is None else given
     free = stated_parameter(f"{NAME}_free", prior, axes, REAL, mask)
     return Mapped(

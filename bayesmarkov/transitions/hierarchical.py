@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 
 from ..data import Sequences
-from ..data.aligned import Labels, coordinate
+from ..data.aligned import Labels
+from ..data.ids import rank_ids
+from ..data.labels import match
 from ..data.limits import require_room
 from ..data.pairs import Pairs, adjacent_pairs
 from ..kernels.elimination import FLOOR
@@ -49,6 +50,8 @@ class Hierarchical(Transition):
     concentration: Any = None
 
     def __post_init__(self) -> None:
+        if not isinstance(self.by, Hashable):
+            raise ValueError(f"by must name one column, not {self.by!r}. Combine them into one.")
         object.__setattr__(self, "population", deepcopy(self.population))
         object.__setattr__(self, "concentration", as_stated(self.concentration, "concentration"))
 
@@ -85,7 +88,7 @@ class Subjects(Dynamics):
         rows = stated_rows("population", population, pair)
         concentration = stated_parameter("concentration", given, {"from_state": states}, POSITIVE)
         self.by, self.support, self.parameters = model.by, rows.support, (rows, concentration)
-        self.subjects = data.categories(self.by).labels
+        self.subjects = tuple(rank_ids(data.columns[self.by], self.by)[1].tolist())
         owners, size = self.inputs_at(data)[:, 0], len(self.subjects)
         require_room((size, n, n), "The subjects' matrices", "Merge states, or group subjects.")
         self.counts = np.zeros((size + 1, n, n))  # the last serves new subjects
@@ -108,15 +111,17 @@ class Subjects(Dynamics):
         return {} if self.integrated else {"subject": self.subjects}
 
     def inputs_at(self, data: Sequences) -> np.ndarray:
-        codes, labels = data.categories(self.by)
+        codes, ids = rank_ids(data.columns[self.by], self.by)
         # A step that was inserted for a skipped time belongs to the subject before it.
         steps = np.arange(data.n_steps)
         inserted = False if data.rows is None else (data.rows < 0) & (data.positions > 0)
         codes = codes[np.maximum.accumulate(np.where(inserted, 0, steps))]
-        data.require_filled(self.by, codes < 0, steps)
-        known = pd.Index(coordinate(self.subjects), tupleize_cols=False)
-        places = known.get_indexer(pd.Index(coordinate(labels), tupleize_cols=False))
-        places = np.where(places < 0, len(known) + np.arange(len(labels)), places)
+        if codes.min() < 0:
+            raise ValueError(
+                f"by= column {self.by!r} is missing at {data.row(int(codes.argmin()))}. Fill it in."
+            )
+        places = np.array(match(ids.tolist(), ids.tolist(), self.subjects))
+        places = np.where(places < 0, len(self.subjects) + np.arange(len(ids)), places)
         return places[codes, None]
 
     def design(self, data: Sequences, seen: np.ndarray) -> Design:

@@ -10,7 +10,7 @@ import numpy as np
 from ..data import Sequences
 from ..data.aligned import Labels
 from ..data.formula import Covariates, formula_columns
-from ..priors.named import as_stated
+from ..priors.named import are_numbers, as_stated
 from ..priors.parameter import Values, lifted
 from . import effects
 from .dynamics import Design, Dynamics, Transition, allowed_moves, design_of
@@ -66,7 +66,14 @@ class Odds(Dynamics):
         moves = self.support & (everyone != self.baseline[:, None])
         if not moves.any():
             raise ValueError("Logit needs a state with two possible moves. Allow more moves.")
-        self.covariates = Covariates(model.formula, data)
+        fixed = are_numbers(model.coefficients)
+        whole = fixed and np.shape(model.coefficients)[:-1] == moves.shape
+        if whole and np.asarray(model.coefficients)[everyone, self.baseline].any():
+            raise ValueError(
+                "coefficients are log odds against staying, whose own must be 0. Subtract those "
+                "of staying from each row."
+            )
+        self.covariates = Covariates(model.formula, data, None if fixed else data.departures)
         self.terms = ("Intercept", *self.covariates.terms)
         x = self.covariates.matrix(data, data.departures)
         self.parameters = (effects.coefficients(model.coefficients, states, self.terms, moves, x),)

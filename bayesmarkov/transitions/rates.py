@@ -17,7 +17,7 @@ from ..data.unseen import elapsed
 from ..priors.domains import NON_NEGATIVE
 from ..priors.entries import Entries, stated_parameter
 from ..priors.mapped import Mapped, positions_in, scattered
-from ..priors.named import Named, as_stated, is_distribution
+from ..priors.named import Named, are_numbers, as_stated
 from ..priors.parameter import Parameter, Values, lifted
 from . import effects
 from .dynamics import Design, Dynamics, Transition, allowed_moves, design_of
@@ -93,7 +93,10 @@ class Continuous(Dynamics):
         if given is None:
             given = Named("Gamma", (1.0, self.interval[:, None] / 2))
         free = stated_parameter("rates_free", given, axes, NON_NEGATIVE, self.allowed)
-        if not (isinstance(given, Named) or is_distribution(given)):
+        if are_numbers(given):
+            square = np.asarray(given, float) if np.shape(given) == (n, n) else np.zeros((n, n))
+            if square.diagonal().any() and np.allclose(square.sum(1), 1):
+                raise ValueError("rates looks like a transition matrix. Give it a diagonal of 0.")
             self.allowed[self.allowed] = np.asarray(free.constant) > 0
             free = stated_parameter("rates_free", given, axes, NON_NEGATIVE, self.allowed)
         if not self.allowed.any():
@@ -114,7 +117,8 @@ class Continuous(Dynamics):
         )
         self.parameters = (self.rates,)
 
-        self.covariates = Covariates(model.formula, data)
+        used = None if are_numbers(model.coefficients) else data.departures
+        self.covariates = Covariates(model.formula, data, used)
         x = self.covariates.matrix(data, data.departures)
         self.origin = x.mean(0) if model.rates is None and len(x) else np.zeros(x.shape[1])
         if terms := self.covariates.terms:

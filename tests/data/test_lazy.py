@@ -24,13 +24,23 @@ def panel(times=range(30)):
     return frame.assign(y=rng.choice(["a", "b", " b", "c"], 90)).sample(frac=1, random_state=0)
 
 
+def numbered(dtype):
+    return panel().assign(y=lambda x: (x["t"] ** 2 % 5).mask(x["t"] == 4).astype(dtype))
+
+
+MONTHS = pd.date_range("2020-01-01", periods=30, freq="MS")
 CASES = {
     "plain": (panel(), {}),
-    "months": (panel(pd.date_range("2020-01-01", periods=30, freq="MS")), {}),
+    "months": (panel(MONTHS), {}),
     "one sequence": (panel().query("id == 'u'"), {"sequence": None}),
     "gaps": (panel().assign(y=lambda x: x["y"].mask(x["t"] % 7 == 0).mask(x["t"] == 8, "")), {}),
     "skipped times": (panel(np.arange(30) * 2)[:70], {"step": 2}),
     "by row": (panel()[:70], {"step": "row"}),
+    "days": (panel(pd.date_range("2020-02-20", periods=30)), {}),
+    "padded ids": (panel().assign(id=lambda x: x["id"].mask(x["t"] > 9, x["id"] + "\xa0")), {}),
+    "blank row": (pd.concat([panel(), pd.DataFrame({"id": [""], "y": [""]})]), {}),
+    "Int64": (numbered("Int64"), {}),
+    "floats": (numbered(float), {}),
 }
 
 
@@ -42,7 +52,7 @@ def test_counting_in_the_engine_gives_the_same_likelihood(tmp_path, engine, case
         unsampled(CHAIN, x, 1, **COLUMNS | keywords) for x in (frame, ENGINES[engine](frame))
     )
     assert lazy._problem.data is None
-    assert lazy.states == ("a", "b", "c")
+    assert lazy.states == eager.states
     lazy.save(tmp_path / "fit.nc")
     assert graph_likelihood(bm.load(tmp_path / "fit.nc")) == pytest.approx(
         float(eager.log_likelihood())
@@ -56,12 +66,25 @@ def test_counting_in_the_engine_gives_the_same_likelihood(tmp_path, engine, case
         (panel(np.arange(30) // 2), "duplicate"),
         (panel().assign(id=lambda x: x["id"].mask(x["t"] == 3)), "3 rows lack"),
         (panel().assign(y=np.linspace(0, 1, 90)), "continuous"),
+        (panel().assign(id=lambda x: x["id"].mask(x["t"] == 3, "")), "3 rows lack"),
+        (panel(np.where(np.arange(30) == 3, np.inf, np.arange(30))), "3 rows lack"),
+        (panel(np.arange(30) * 1000 + (np.arange(30) > 5)), "unevenly"),
+        (panel(MONTHS + pd.to_timedelta(1 * (np.arange(30) == 2), "D")), "unevenly"),
         (panel().drop(columns="t"), "no column 't'"),
     ],
 )
 def test_bad_lazy_data_is_named(frame, message):
     with pytest.raises(ValueError, match=message):
         CHAIN.fit(ENGINES["polars"](frame), **COLUMNS)
+
+
+@pytest.mark.parametrize("case", ["plain", "days", "months"])
+def test_new_data_keeps_the_spacing_that_was_counted(case):
+    frame = CASES[case][0]
+    forms = frame, ENGINES["polars"](frame)
+    eager, lazy = (CHAIN.fit(x, random_seed=1, **COLUMNS) for x in forms)
+    every_other = frame.sort_values(["id", "t"])[::2]
+    assert lazy.score(every_other).identical(eager.score(every_other))
 
 
 def test_parquet_larger_than_the_engines_memory(tmp_path):

@@ -138,3 +138,8 @@ ONE_WAY = bm.MarkovChain(bm.Dirichlet(allowed=[[1, 1], [0, 1]]))
 def test_bad_input(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_a_simulation_like_the_data_takes_another_start():
+    drawn = bm.MarkovChain().fit([[0, 1, 0], [1, 0, 1]], draws=20).simulate(start=0)
+    assert not drawn["states"][..., [0, 3]].any()

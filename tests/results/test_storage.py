@@ -149,4 +149,5 @@ def test_files_of_every_released_format_open_whole(path):
     with h5py.File(path) as file:
         priors = json.loads(file.attrs["bayesmarkov"])["priors"]
     assert {p.name: p.describe() for p in fit._problem.process.parameters} == priors
-    assert np.isfinite(fit.forecast(1, future={"x": [0.0]}, interval=1.0)["probability"]).all()
+    ahead = fit.forecast(1, future={"x": [0.0]}, interval=1.0 if "rates" in path.stem else None)
+    assert np.isfinite(ahead["probability"]).all()

@@ -105,3 +105,51 @@ def test_the_published_maximum_of_speed():
     bounds = [(None, None)] * 6 + [(0.01, 0.99)] * 4
     best = minimize(deviance, start, bounds=bounds, method="SLSQP", options={"ftol": 1e-10})
     assert best.fun == pytest.approx(248.972219, abs=2e-5)  # the published EM stops near 1e-5
+
+
+def test_known_coefficients_keep_their_meaning():
+    known = bm.HiddenChain(Logit("g", WEIGHTS), EMISSION, INITIAL)
+    declared = {"y": [0, 1, 1], "g": pd.Categorical(list("fff"), ["f", "m"])}
+    assert np.exp(known.log_likelihood(declared)) == pytest.approx(0.0867)
+    with pytest.raises(ValueError, match="have stood for"):
+        known.score({"y": [0, 1, 1], "g": list("mxm")})
+    with pytest.raises(ValueError, match=r"scale\(\) depends on the data"):
+        bm.HiddenChain(Logit("scale(x)", WEIGHTS), EMISSION, INITIAL)
+    with pytest.raises(ValueError, match="against staying"):
+        bm.HiddenChain(Logit("g", WEIGHTS + 1), EMISSION, INITIAL).score(declared)
+
+
+@pytest.mark.parametrize(
+    ("formula", "x", "terms"),
+    [
+        ("C(x)", ["1", "2", "3+", "1"], ["C(x)[T.2]", "C(x)[T.3+]"]),
+        ("C(x)", [1.0, 2.0, 1.0, None], ["C(x)[T.2]"]),
+        ("x", ["a", "b", "a", "only in the last row"], ["x[T.b]"]),
+    ],
+)
+def test_levels(formula, x, terms):
+    fit = unsampled(bm.MarkovChain(Logit(formula)), {"y": [0, 1, 1, 0], "x": x}, 1)
+    assert fit.idata.posterior["transition_term"].values.tolist() == ["Intercept", *terms]
+
+
+@pytest.mark.parametrize(
+    ("x", "kind", "message"),
+    [
+        (pd.date_range("2020", periods=60), ValueError, "holds times"),
+        ([f"note {i}" for i in range(60)], ValueError, "hardly any occurs twice"),
+        ([-999, *range(59)], UserWarning, "taken as a measurement"),
+    ],
+)
+def test_covariates_that_would_be_misread(x, kind, message):
+    with pytest.raises(kind, match=message):
+        bm.MarkovChain(Logit("x")).fit({"y": [0, 1] * 30, "x": x})
+
+
+def test_a_forecasts_times_must_be_the_next_steps():
+    data = {"y": [0, 1], "x": [0, 0], "t": [8, 9]}
+    ahead = KNOWN.forecast(2, data, time="t", future={"x": [1], "t": [10]})
+    assert ahead["time"].values.tolist() == [10, 11]
+    with pytest.raises(ValueError, match="time 20 where the next one is 10"):
+        KNOWN.forecast(2, data, time="t", future={"x": [1], "t": [20]})
+    with pytest.raises(ValueError, match="continuous time"):
+        KNOWN.forecast(1, data, time="t", interval=5)

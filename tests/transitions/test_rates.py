@@ -135,3 +135,24 @@ def test_rates_and_their_covariates_are_recovered(rng):
     truth = np.array([0.4, 0.7]) * np.exp([[0, 0], [0.8, -0.5]])
     assert (abs(rates.mean((0, 1)) - truth) < 4 * rates.std((0, 1))).all()
     assert fit.check().verdict == "agree"
+
+
+def test_times_keep_their_unit_and_kind():
+    def fitted(times):
+        chain = bm.MarkovChain(Rates(rates=[[0, 1], [2, 0]]))
+        return chain.fit({"y": [1, 0], "t": times}, value="y", time="t", draws=1, chains=1)
+
+    zoned = fitted(["2020-01-01T00:00Z", "2020-01-02T00:00Z"])
+    for ahead in (
+        fitted(["2020Q1", "2020Q3"]).forecast(1, interval=0.5),
+        zoned.forecast(1, future={"t": ["2020-01-02T14:00+02:00"]}),
+    ):
+        assert ahead["probability"].sel(state=1).item() == pytest.approx(0.258957, abs=5e-7)
+    assert zoned.plot.states().has_data()
+    for call in (
+        lambda: zoned.forecast(1, future={"t": ["2020-02-01"]}),
+        lambda: zoned.score({"y": [0, 1], "t": [1, 2]}),
+        lambda: zoned.rates.transition(np.timedelta64(24, "h")),
+    ):
+        with pytest.raises(ValueError, match="dates"):
+            call()

@@ -191,3 +191,9 @@ def test_sampled_subject_rows_give_the_same_posterior(rng):
 def test_real_panels_fit_without_divergences(name):
     fit = POOLED.fit(published(name), value="state", sequence="id", time="t", random_seed=1)
     assert not fit.idata.sample_stats["diverging"].any()
+
+
+def test_subjects_are_found_as_numbers_or_text(rng):
+    frame = subjects(rng, 3)
+    fit = unsampled(POOLED, frame, 2, value="y", sequence="id")
+    np.testing.assert_array_equal(fit.score(frame.astype({"id": str})), fit.score())
