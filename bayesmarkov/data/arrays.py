@@ -22,6 +22,8 @@ def read_array(data: Any, vector: bool) -> tuple[Column, np.ndarray]:
         )
     if len(data) == 0:
         raise ValueError("data is empty. Give at least one step.")
+    if "step" in getattr(data, "dims", ()) and "sequence" in data.coords:
+        data = _by_sequence(data, vector)
     if not isinstance(data, list | tuple):
         if not vector and getattr(data, "dims", ())[:1] == ("time",):
             data = data.T
@@ -41,6 +43,16 @@ def read_array(data: Any, vector: bool) -> tuple[Column, np.ndarray]:
     parts = [_matrix(part, f"sequence {i} of data") for i, part in enumerate(data)]
     _check_widths(np.array([part.shape[1] for part in parts]), "data", "sequence")
     return np.concatenate(parts), lengths
+
+
+def _by_sequence(result: Any, vector: bool) -> list[np.ndarray]:
+    """One of this package's results, whose steps run sequence after sequence."""
+    names, values = np.atleast_1d(result["sequence"]), np.asarray(result)
+    axis = result.dims.index("step")
+    rows = values.reshape(-1, *values.shape[axis:])
+    rows = rows[..., None] if vector and rows.ndim == 2 else rows
+    cuts = np.flatnonzero(names[1:] != names[:-1]) + 1
+    return [part for row in rows for part in np.split(row, cuts)]
 
 
 def _is_sequence(item: Any) -> bool:

@@ -11,7 +11,7 @@ from bayesmarkov.data.columns import Column, as_column, gaps, listing
 
 
 class Frame(NamedTuple):
-    """Columns by name, converted only when asked for. `levels` are those of a pandas index."""
+    """Columns by name, converted only when asked for. `levels` are those of an index."""
 
     names: list[Hashable]
     n_rows: int
@@ -51,6 +51,10 @@ def as_frame(data: Any) -> Frame | None:
             lambda name: data[name] if name in data else data.index.get_level_values(name),
             tuple(name for name in data.index.names if name is not None),
         )
+    if hasattr(data, "data_vars") and len(data.sizes) == 1:
+        along = tuple(name for name, x in data.coords.items() if x.ndim)
+        (n_rows,) = data.sizes.values()
+        return Frame(list(data), n_rows, lambda name: data[name].values, along)
     if isinstance(data, np.ndarray) and data.dtype.names:
         data = {name: data[name] for name in data.dtype.names}
     if isinstance(data, Mapping):

@@ -87,6 +87,8 @@ def read(
             offsets, ids, None, None, {VALUE: values}, {VALUE: "data"}, isinstance(data, str)
         )
     else:
+        if sequence is None and hasattr(data, "data_vars") and "sequence" in frame.levels:
+            sequence = "sequence"
         result, clock = _read_frame(frame, value, sequence, time, carried, vector)
     _check_observed(result)
 

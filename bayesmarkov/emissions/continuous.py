@@ -8,6 +8,7 @@ import numpy as np
 from scipy import stats
 
 from ..data import Sequences
+from ..priors.angles import thinnest, turned
 from ..priors.domains import FRACTION, NON_NEGATIVE, POSITIVE, REAL, Domain
 from ..priors.mapped import Floored
 from ..priors.named import Named
@@ -182,15 +183,21 @@ class VonMises(Family):
     domains: ClassVar = {"mu": REAL._replace(period=2 * np.pi), "kappa": POSITIVE}
     support: ClassVar = Domain("an angle in radians, not degrees", -4 * np.pi, 4 * np.pi)
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        uniform = isinstance(self.mu, Named) and self.mu.name == "Uniform"
+        if uniform and np.allclose(self.mu.arguments[1] - self.mu.arguments[0], 2 * np.pi, 1e-3):
+            object.__setattr__(self, "mu", None)  # the same prior, cut in a better place
+
     def twin(self, mu: Any, kappa: Any) -> Any:
         return _Circular(mu, kappa)
 
     def read(self, data: Sequences, key: Hashable) -> dict[str, np.ndarray]:
-        return {"y": _turned(super().read(data, key)["y"], -np.pi)}
+        return {"y": turned(super().read(data, key)["y"], -np.pi)}
 
     def priors(self, y: np.ndarray) -> Rough:
-        cut = _thinnest(y)
-        kappa = spread_prior(_turned(y, cut), -2)
+        cut = thinnest(y)
+        kappa = spread_prior(turned(y, cut), -2)
         return {"mu": Named("Uniform", (cut, cut + 2 * np.pi)), "kappa": kappa}
 
     def estimate(self, y: np.ndarray) -> Rough:
@@ -202,19 +209,6 @@ class VonMises(Family):
 
     def location(self, mu: Any, kappa: Any) -> Any:
         return mu
-
-
-def _turned(angles: Any, start: float) -> Any:
-    return (angles - start) % (2 * np.pi) + start
-
-
-def _thinnest(y: np.ndarray) -> float:
-    """The direction, between -2 pi and 0, where a smooth estimate of the density is lowest."""
-    orders = np.arange(1, 7)
-    moments = np.array([np.exp(1j * n * y).mean() for n in orders]) * np.exp(-(orders**2) / 12)
-    grid = y[0] + np.linspace(0, 2 * np.pi, 360, endpoint=False)  # so it turns with the data
-    density = (np.exp(-1j * np.outer(grid, orders)) @ moments).real
-    return float(_turned(grid[density.argmin()], -2 * np.pi))
 
 
 class _Circular:
@@ -233,4 +227,4 @@ class _Circular:
         return 1 - self.cdf(y)
 
     def rvs(self, size: Any, random_state: Any) -> Any:
-        return _turned(self.centred.rvs(size, random_state=random_state) + self.mu, -np.pi)
+        return turned(self.centred.rvs(size, random_state=random_state) + self.mu, -np.pi)

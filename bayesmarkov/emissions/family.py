@@ -30,7 +30,8 @@ class Parametric(Emission):
     domains: ClassVar[dict[str, Any]] = {}
 
     def __post_init__(self) -> None:
-        shared = (self.shared,) if isinstance(self.shared, str) else tuple(self.shared)
+        single = isinstance(self.shared, str) or not np.iterable(self.shared)
+        shared = (self.shared,) if single else tuple(self.shared)
         if unknown := [name for name in shared if name not in self.domains]:
             raise ValueError(f"shared names {unknown[0]!r}, but can name {list(self.domains)}.")
         object.__setattr__(self, "shared", shared)
@@ -127,8 +128,8 @@ def require_support(
 def require_observed(data: Sequences, key: Hashable, y: np.ndarray) -> np.ndarray:
     if not len(y):
         raise ValueError(
-            f"{data.subject(key)} has no observation to learn its emission from. Leave it out, "
-            "or give every parameter a value."
+            f"{data.subject(key)} has no observation to scale default priors by. Give every "
+            "parameter of its emission a value or a prior."
         )
     return y
 

@@ -84,6 +84,11 @@ class Regressed(Channel):
         )
         self.covariates = Covariates(model.formula, data, used)
         self.terms = (*self.covariates.terms, *(f"lag {n + 1}" for n in range(self.lags)))
+        if not self.terms:
+            raise ValueError(
+                f"{model.formula!r} gives no term, as this data has one level. Declare all levels "
+                "in a pandas Categorical, or use Normal."
+            )
         rows = self.observe(data).distinct
         self.centre = rows.mean(0) if len(rows) else np.zeros(rows.shape[1])
         defaults = cache(lambda: _default_priors(require_observed(data, key, rows), self.lags))

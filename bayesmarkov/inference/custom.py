@@ -18,7 +18,7 @@ from .symmetry import Symmetry, permuted
 
 
 def relabel(
-    idata: xr.DataTree, by: str | None = None, dims: Iterable[str] = STATE_DIMS
+    idata: xr.DataTree, by: str | None = None, dims: Iterable[str] | None = None
 ) -> xr.DataTree:
     """A copy of `idata` with label switching undone in its posterior.
 
@@ -31,7 +31,7 @@ def relabel(
         variable with one dimension over states that is not a distribution over them.
     dims : names
         Every dimension that runs over states, such as ``["mu_dim_0", "A_dim_0", "A_dim_1"]`` if
-        the model names none.
+        the model names none. By default state, from_state and to_state.
 
     Examples
     --------
@@ -41,25 +41,30 @@ def relabel(
             [0.1, 5.1]]])
     """
     posterior = idata["posterior"].to_dataset().transpose("chain", "draw", ...)
+    stated = dims is not None
+    dims = [dim for dim in STATE_DIMS if dim in posterior.dims] if dims is None else dims
     dims = [dims] if isinstance(dims, str) else list(dims)
-    sizes = {posterior.sizes[dim] for dim in dims if dim in posterior.dims}
-    if len(sizes) != 1:
+    sizes = {posterior.sizes.get(dim) for dim in dims}
+    alike = [
+        d for d, n in posterior.sizes.items() if n in sizes and d not in (*dims, "chain", "draw")
+    ]
+    if len(sizes) != 1 or None in sizes or (alike and not stated):
         raise ValueError(
-            f"dims must name the posterior's dimensions over states, which have one length. It "
-            f"names {dims}, and the posterior has {dict(posterior.sizes)}."
+            f"dims= must name all the posterior's dimensions over states, which have one length. "
+            f"It names {dims}, and the posterior has {dict(posterior.sizes)}."
         )
     arrays = {str(k): x for k, x in posterior.items() if set(x.dims) & set(dims)}
     axes = {k: tuple("state" if d in dims else "" for d in x.dims[2:]) for k, x in arrays.items()}
     values = {k: x.values.reshape(-1, *x.shape[2:]) for k, x in arrays.items()}
     own = [k for k in axes if axes[k].count("state") == 1]
     emitted = [k for k in own if not np.allclose(values[k].sum(1 + axes[k].index("state")), 1)]
-    if by is not None and by not in axes:
+    if by is not None and by not in list(axes):
         raise ValueError(f"by must be one of {list(axes)}, the variables over states, not {by!r}.")
     by = by or next(iter(emitted + own + list(axes)))
     described = features(
         axes, {k: x for k, x in values.items() if k in emitted or k not in own} or values
     )
-    symmetry = Symmetry(np.zeros(sizes.pop()))
+    symmetry = Symmetry(np.zeros(posterior.sizes[dims[0]]))
     orders = aligning_orders(described, symmetry, len(described) - 1)
     orders = sorted_by(features(axes, {by: values[by]})[..., 0], orders, symmetry)
     moved = permuted(values, axes, orders)
@@ -104,7 +109,10 @@ def hidden_states(
 
     posterior = idata["posterior"].to_dataset().transpose("chain", "draw", ...)
     if missing := [rv.name for rv in model.free_RVs if rv.name not in posterior]:
-        raise ValueError(f"idata has no draws of {missing}. Sample every free variable.")
+        raise ValueError(
+            f"idata has no draws of {missing}. Sample every free variable; for the result of "
+            "HMM.fit, call its own smooth(), viterbi() or sample_paths()."
+        )
     free = [posterior[rv.name].values for rv in model.free_RVs]
     free = [x.reshape(-1, *x.shape[2:]) for x in free]
     inputs = [rv.type() for rv in model.free_RVs]

@@ -83,7 +83,10 @@ class Queries(ABC):
         scene = self._scene(data, **keywords)
         stream, states = scene.stream, read(np.asarray(path) if hasattr(path, "dims") else path)
         codes = states.labels(VALUE, scene.process.states).codes
-        if not scene.process.hidden or len(codes) != scene.data.n_steps or codes.min() < 0:
+        fitting = len(codes) == scene.data.n_steps and set(states.offsets) <= set(
+            scene.data.offsets
+        )
+        if not scene.process.hidden or not fitting or codes.min() < 0:
             raise ValueError(
                 f"path must hold a hidden state for each of the data's {scene.data.n_steps:,} "
                 "steps. For an observed chain, use log_likelihood(path)."
@@ -218,6 +221,11 @@ class Queries(ABC):
         """
         if steps is not None and data is not None:
             raise ValueError("steps and data both set the length. Give one of them.")
+        if (steps is None and sequences != 1) or (steps is not None and keywords):
+            raise ValueError(
+                f"{next(iter(keywords), 'sequences')}= does not apply here. Give steps with "
+                "sequences=, or data with its keywords; the seed is random_seed=."
+            )
         if steps is None:
             frame = self._sequences(data, keywords, values=None)
         else:

@@ -1,8 +1,8 @@
 """The sampler keywords of `fit`."""
 
 import os
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, fields
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -42,6 +42,16 @@ class Settings:
     target_accept: float = 0.8
     max_treedepth: int = 10
     progressbar: bool = True
+
+    @classmethod
+    def of(cls, keywords: dict[str, Any]) -> Self:
+        names = [field.name for field in fields(cls)]
+        if unknown := [name for name in keywords if name not in names]:
+            raise ValueError(
+                f"fit has no keyword {unknown[0]}=. Its sampler takes {', '.join(names)}. For "
+                "PyMC's other options, call pm.sample(model=model.build(data), ...)."
+            )
+        return cls(**keywords)
 
     def __post_init__(self) -> None:
         if self.method not in ("auto", "nuts"):

@@ -73,7 +73,7 @@ class MarkovChain(Model):
                 "Leave out initial=, order= and such transitions, or fit the sequences themselves."
             )
         problem = self.problem_of_counts(Counts(*read_counts(counts, self.states)))
-        return warned(*self._fitted(problem, {}, Settings(**settings)))
+        return warned(*self._fitted(problem, {}, Settings.of(settings)))
 
     @property
     def _needs_only_counts(self) -> bool:

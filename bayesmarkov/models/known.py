@@ -54,7 +54,7 @@ class HiddenChain(Queries):
                     f"{found[1]}() depends on the data at hand, so known coefficients would change "
                     "their meaning. Compute it as a column."
                 )
-        if not self._model.irregular and self._model.keys[1:-1] == []:
+        if not self._model.irregular and not self._model.covariates:
             self.simulate(1)  # so that wrong parameters are named at once
 
     @property

@@ -188,7 +188,7 @@ class Model(ABC):
     def fit_quietly(self, data: Any, **keywords: Any) -> tuple[Fit, list[str]]:
         """As `fit`, but returning its sampling problems instead of warning of them."""
         columns = {k: x for k in _DATA_KEYWORDS if (x := keywords.pop(k, None)) is not None}
-        settings = Settings(**keywords)
+        settings = Settings.of(keywords)
         problem = self._problem(data, settings.chains * settings.draws, **columns)
         if "known_state" in columns and not isinstance(columns["known_state"], str | int):
             columns["known_state"] = None  # it holds labels, which new data cannot inherit

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..data.aligned import Labels, aligned, numeric
+from .angles import thinnest, turned
 from .domains import Domain
 from .named import Named, brief, is_distribution
 from .parameter import Parameter, Values
@@ -94,6 +95,7 @@ class Foreign(Parameter):
     dims: tuple[str, ...]
     distribution: Any
     shape: tuple[int, ...]
+    period: float = 0.0
 
     def _sized(self) -> Any:
         from pymc.distributions.shape_utils import change_dist_size
@@ -126,6 +128,14 @@ class Foreign(Parameter):
 
     def free_values(self, value: np.ndarray) -> Values:
         return {self.name: np.asarray(value)}
+
+    def reported(self, draws: np.ndarray) -> np.ndarray:
+        """Angles under a circular prior go on the turn that starts where they are thinnest."""
+        import pymc as pm
+
+        if not (self.period and isinstance(self.distribution.owner.op, pm.VonMises)):
+            return draws
+        return turned(draws, thinnest(draws.ravel()))
 
     def fingerprint(self) -> np.ndarray:
         """The density that each state gives to draws of every state."""
@@ -172,7 +182,8 @@ def stated_parameter(
         return array if mask is None else array[mask]
 
     if is_distribution(given):
-        return Foreign(name, dims, given, shape if mask is None else (int(mask.sum()),))
+        size = shape if mask is None else (int(mask.sum()),)
+        return Foreign(name, dims, given, size, domain.period)
     if isinstance(given, Named):
         prior = _within(given.mapped(picked), domain, argument)
         if not prior.arguments[0].size:

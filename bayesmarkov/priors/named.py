@@ -90,6 +90,11 @@ def as_stated(given: Any, argument: str) -> Any:
             "pm.Normal.dist(0, 1). To link it to other variables, use bm.HiddenMarkov in your "
             "own PyMC model."
         )
+    if isinstance(op, (pm.Flat, pm.HalfFlat)) or not given.dtype.startswith("float"):
+        raise ValueError(
+            f"The prior on {argument} must be proper and continuous, since a state that the data "
+            "does not visit has only its prior. Leave it out for a weak default."
+        )
     for name, kind in _KINDS.items():
         if isinstance(op, getattr(pm, name)):
             values = pytensor.function([], operands, mode=pytensor.Mode("py", None))()

@@ -62,6 +62,10 @@ class Parameter(ABC):
         """Values of the model's free variables that give an allowed `value`."""
         return {}
 
+    def reported(self, draws: np.ndarray) -> np.ndarray:
+        """The posterior's draws in the form that is best summarised."""
+        return draws
+
     def draw(self, rng: np.random.Generator, size: tuple[int, ...] = ()) -> np.ndarray:
         """Draws from the prior."""
         value = np.asarray(self.constant)

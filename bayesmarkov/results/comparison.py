@@ -26,6 +26,7 @@ _NAMES = {
     "sequence": "leave one sequence out",
     "one_step": "one step ahead (not leave-future-out)",
 }
+_FEWEST_DRAWS = 25  # for a Pareto tail of five
 _ENTRIES_AT_ONCE, _ENTRIES_IN_MEMORY = 2**21, 2**25
 
 
@@ -57,6 +58,7 @@ def compare(fits: Any, kind: str | None = None, progressbar: bool = True) -> pd.
     """
     import arviz as az
 
+    fits = fits if np.iterable(fits) else ()
     named: dict[Any, Fit] = dict(fits if isinstance(fits, Mapping) else enumerate(fits))
     if not named or not all(hasattr(fit, "_scene") for fit in named.values()):
         raise ValueError(
@@ -76,13 +78,13 @@ def compare(fits: Any, kind: str | None = None, progressbar: bool = True) -> pd.
     for result in results.values():
         result.elpd_i = result.elpd_i - best
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-        table = az.compare(results, round_to="none")
+        table = az.compare(dict(enumerate(results.values())), round_to="none")
+    ranked = [list(named)[i] for i in table.index]
+    table.index = pd.Index(ranked, tupleize_cols=False)
     table = table.assign(kind=_NAMES[kind], n_points=len(best))
     problems = {name: fit._problem for name, fit in named.items()}
     if all(p.conjugate is not None and p.data is not None for p in problems.values()):
-        table["log_marginal"] = pd.Series(
-            {name: log_marginal_likelihood(p, scored) for name, p in problems.items()}
-        )
+        table["log_marginal"] = [log_marginal_likelihood(problems[x], scored) for x in ranked]
     return table
 
 
@@ -127,6 +129,11 @@ def _require_same_data(scenes: dict[Any, Scene]) -> None:
                 f"{name!r} and {other!r} were fitted to different data, so their predictive "
                 "densities cannot be compared. Fit both to the same observations and sequences."
             )
+        if len({sum(c.discrete for c in s.process.channels) for s in (first, scene)}) > 1:
+            raise ValueError(
+                f"One of {name!r} and {other!r} gives the data probabilities and the other "
+                "densities, which cannot be compared. Use discrete families in both, or in neither."
+            )
         exact = [getattr(s.process.dynamics, "exact", np.zeros(0)).any() for s in (first, scene)]
         if exact[0] != exact[1]:
             raise ValueError(
@@ -157,6 +164,8 @@ def _leave_out(scene: Scene, kind: str, scored: np.ndarray, fit: "Fit") -> Any:
     from arviz_stats.utils import ELPDDataLOO
 
     terms, n_draws = pointwise(scene, kind, scored), scene.n_draws
+    if n_draws < _FEWEST_DRAWS:
+        raise ValueError(f"Cross-validation needs at least {_FEWEST_DRAWS} draws. Fit with more.")
     efficiency = 1.0
     if "sample_stats" in fit.idata and "lp" in fit.idata["sample_stats"]:
         efficiency = min(

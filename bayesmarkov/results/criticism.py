@@ -23,7 +23,8 @@ LEVEL = 0.01
 _MOST_LABELS = 8  # rarer ones are counted together
 _LAGS, _JUMPS = (1, 2, 3, 5, 10), (2, 3, 5, 10)
 _STAYS = ("1", "2", "3 to 4", "5 to 8", "9 to 16", "17 to 32", "33 to 64", "over 64")
-_MOST_WORK, _FEWEST_DRAWS = 2e7, 200
+_MOST_WORK = 2e7
+FEWEST_DRAWS = 200  # with under 100, no p-value could fall below the level
 
 
 def _require_plain_steps(scene: Scene) -> None:
@@ -252,7 +253,7 @@ def fit_checks(scene: Scene, rng: np.random.Generator) -> pd.DataFrame:
             p_value, detail = min((test(z, scene.data) for z in columns), default=(1.0, ""))
             results[check, str(name)] = min(p_value * max(len(columns), 1), 1.0), detail
     results |= _predictive_checks(
-        thinned(max(_FEWEST_DRAWS, int(_MOST_WORK / scene.data.n_steps))), rng
+        thinned(max(FEWEST_DRAWS, int(_MOST_WORK / scene.data.n_steps))), rng
     )
     table = pd.DataFrame.from_dict(results, "index", columns=["p_value", "farthest"])
     table.index = pd.MultiIndex.from_tuples(table.index, names=["check", "of"])

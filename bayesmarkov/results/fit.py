@@ -276,9 +276,10 @@ class Fit(Queries):
         """Whether the data looks like the model's: residuals, dwell times, transition counts,
         autocorrelation and Chapman-Kolmogorov, each with a `p_value` and whether it `passes`.
         """
-        from .criticism import fit_checks
+        from .criticism import FEWEST_DRAWS, fit_checks
 
-        return fit_checks(self._scene(None, draws, progressbar), np.random.default_rng(random_seed))
+        scene = self._scene(None, max(whole_number(draws, "draws"), FEWEST_DRAWS), progressbar)
+        return fit_checks(scene, np.random.default_rng(random_seed))
 
     def prior_sensitivity(self, **options: Any) -> pd.DataFrame:
         """ArviZ's power-scaling summary: how much each entry leans on the prior and on the data."""

@@ -140,12 +140,13 @@ class Plots:
         self,
         sequence: Any = None,
         column: Hashable = None,
-        steps: slice = slice(_MOST_POINTS),
+        steps: slice | int = _MOST_POINTS,
         draws: int = 200,
         ax: Any = None,
     ) -> Any:
         """Those `steps` of a sequence, over the smoothed probability of each state."""
         scene = self._fit._scene(None, draws)
+        steps = steps if isinstance(steps, slice) else slice(steps)
         own = range(scene.data.n_steps)[self._sequence(scene, sequence)[1]][steps]
         at, ax = slice(own.start, own.stop, own.step), drawing.axes(ax, 9, 3.5)
         self._draw_data(ax, scene, self._channel(column), at, color="black")
@@ -179,6 +180,8 @@ class Plots:
         seen = scene.encoded.observations[self._process.channels.index(channel)]
         y = channel.recorded(scene.data).reshape(scene.data.n_steps, -1)[:, 0]
         used = np.flatnonzero((seen.codes >= 0) & ~np.isnan(y))
+        if not len(used):
+            raise ValueError(f"{scene.data.subject(channel.key)} holds only gaps. Plot another.")
         y, weights = y[used], scene.stream.smoothed()[used]
         ax = drawing.axes(ax, 7.5)
         if channel.discrete and np.ptp(y) <= 100:
@@ -224,13 +227,15 @@ class Plots:
         ahead: Any = self._fit.forecast(steps, **{"draws": 1000} | keywords)
         ahead = ahead[output_name(channel.key)].isel(step=slice(n * steps, (n + 1) * steps))
         drawn, ax = _pooled(ahead), drawing.axes(ax, 8)
-        if channel.labels is not None:
-            shares = [(drawn == x).mean(0) for x in coordinate(channel.labels)[:, None]]
+        binary = channel.discrete and not (channel.recorded(scene.data) > 1).any()
+        labels = channel.labels or (tuple(np.unique(drawn).tolist()) if binary else None)
+        if labels is not None:
+            shares = [(drawn == x).mean(0) for x in coordinate(labels)[:, None]]
             own = colours(len(shares)) if not self._process.hidden else drawing.greys(len(shares))
             for share, top, colour in zip(shares, np.cumsum(shares, 0), own, strict=True):
                 ax.bar(ahead["horizon"], share, 0.95, top - share, color=colour)
             ax.set(xlabel="steps ahead", ylabel="probability", ylim=(0, 1))
-            drawing.state_legend(ax, channel.labels, own, self._title(scene, channel))
+            drawing.state_legend(ax, labels, own, self._title(scene, channel))
             return ax
         recent = slice(max(at.start, at.stop - max(4 * steps, 50)), at.stop)
         self._draw_data(ax, scene, channel, recent, color="black")

@@ -164,8 +164,10 @@ def _figures(fit: "Fit", with_residuals: bool) -> list[tuple[str, Markup]]:
         figures.append(("Stationary distribution", plot.stationary, 4.4, 3.4))
     if process.hidden:
         figures.append(("Hidden states", partial(plot.states, draws=100), 9, 3.2))
-    for key in fit._model.emissions:
-        figures.append(("Emissions over the data", partial(plot.densities, key, 100), 6, 3.4))
+    for channel, seen in zip(process.channels, fit._problem.encoded.observations, strict=True):
+        if channel.key in fit._model.emissions and seen.codes.max() >= 0:
+            densities = partial(plot.densities, channel.key, 100)
+            figures.append(("Emissions over the data", densities, 6, 3.4))
     if with_residuals:
         residuals = partial(plot.residuals, draws=100, random_seed=0)
         figures.append(("Pseudo-residuals", residuals, 3.6, 3.4))

@@ -18,7 +18,7 @@ from pymc.logprob.abstract import _logprob
 from pymc.util import check_dist_not_registered
 from pytensor.tensor.random.utils import normalize_size_param
 
-from .marginal import checked_lengths, hmm_logp, move_indices
+from .marginal import checked_lengths, float_tensor, hmm_logp, move_indices
 from .stationary import stationary_distribution
 
 
@@ -134,12 +134,12 @@ class HiddenMarkov(pm.Distribution):
         **kwargs: Any,
     ) -> Any:
         observed = kwargs.get("observed")
+        n_event = _checked(emission).owner.op.ndim_supp
         if observed is not None and not hasattr(observed, "owner"):
-            values = np.ma.filled(np.ma.asarray(observed, float), np.nan)
+            values = _checked_observations(observed, emission, n_event)
             if np.isnan(values).any():
                 # As a tensor, gaps escape PyMC's imputation.
                 kwargs |= {"observed": pt.as_tensor(values), "gaps": True}
-        n_event = _checked(emission).owner.op.ndim_supp
         place = {key: kwargs.get(key) for key in ("dims", "observed")}
         shape = get_support_shape(None, ndim_supp=1 + n_event, **place)
         if steps is None and shape is not None:
@@ -160,9 +160,15 @@ class HiddenMarkov(pm.Distribution):
         **kwargs: Any,
     ) -> Any:
         n_event = _checked(emission).owner.op.ndim_supp
-        transition = pt.as_tensor(transition).astype("float64")
-        initial = stationary_distribution(transition) if isinstance(initial, str) else initial
-        initial = pt.as_tensor(initial).astype("float64")
+        transition = float_tensor(transition, "transition")
+        if isinstance(initial, str) and initial == "stationary" and transition.ndim == 2:
+            initial = stationary_distribution(transition)
+        initial = float_tensor(initial, "initial (unless 'stationary', for one matrix)")
+        if initial.ndim == 0 or (lengths is not None and initial.ndim > 1):
+            raise ValueError(
+                "initial must be probabilities over the states, and with lengths= the same for all "
+                "sequences. Otherwise pad the sequences with NaN, or use bm.hmm_logp."
+            )
         shape = get_support_shape(None, shape=kwargs.get("shape"), ndim_supp=1 + n_event)
         if steps is None and shape is not None:
             steps = shape[0]
@@ -204,6 +210,26 @@ def _checked(emission: Any) -> Any:
     return emission
 
 
+def _checked_observations(observed: Any, emission: Any, n_event: int) -> np.ndarray:
+    try:
+        values = np.ma.filled(np.ma.asarray(observed, float), np.nan)
+    except (TypeError, ValueError):
+        raise ValueError(
+            "observed must be an array of numbers. Pad ragged sequences with NaN, or join them and "
+            "give lengths=."
+        ) from None
+    gaps, event = np.isnan(values), tuple(range(-n_event, 0))
+    if (gaps.any(event) != gaps.all(event)).any():
+        raise ValueError(
+            "observed has a vector that is partly NaN. Make all of it NaN, or use bm.HMM."
+        )
+    if not emission.dtype.startswith("float") and (fractions := values[values % 1 > 0]).size:
+        raise ValueError(
+            f"observed holds {fractions[0]}, but the emission is discrete. Correct it."
+        )
+    return values
+
+
 @_change_dist_size.register(HiddenMarkovRV)
 def _resized(op: Any, dist: Any, new_size: Any, expand: bool = False) -> Any:
     old = tuple(dist.shape)[: dist.ndim - op.ndim_supp] if expand else ()
@@ -230,13 +256,16 @@ def _logp(
     value = pt.expand_dims(value, -1 - n_event)
     known = isinstance(values[0], pt.TensorConstant) and not np.isnan(values[0].data).any()
     if known or not value.dtype.startswith("float"):
-        emitted = pm.logp(emission, value)
+        emitted = pm.logp(emission, value, warn_rvs=False)
     else:
         event = tuple(range(-n_event, 0))
         gaps = pt.isnan(value).all(event, keepdims=True) if n_event else pt.isnan(value)
-        typical = pytensor.gradient.disconnected_grad(support_point(emission))
-        emitted = pm.logp(emission, pt.switch(gaps, typical, value).astype(emission.dtype))
-        emitted = pt.switch(gaps.squeeze(event), 0.0, emitted)
+        try:
+            typical = pytensor.gradient.disconnected_grad(support_point(emission))
+        except NotImplementedError:  # any value in the support will do
+            typical = value[pt.unravel_index(gaps.argmin(), gaps.shape)[: gaps.ndim - n_event]]
+        filled = pt.switch(gaps, typical, value).astype(emission.dtype)
+        emitted = pt.switch(gaps.squeeze(event), 0.0, pm.logp(emission, filled, warn_rvs=False))
 
     *batch, n_steps, n_states = tuple(emitted.shape)
     first, moves = initial, matrices[0] if matrices.type.shape[:-2] == (1,) else matrices

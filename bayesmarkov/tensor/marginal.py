@@ -15,6 +15,13 @@ _MOVES = (
 )
 
 
+def float_tensor(value: Any, argument: str) -> TensorVariable:
+    if isinstance(value, str | None):
+        raise ValueError(f"{argument} must be numbers or a tensor, not {value!r}.")
+    plain = isinstance(value, TensorVariable | list | tuple)
+    return pt.as_tensor(value if plain else np.asarray(value)).astype("float64")
+
+
 def checked_lengths(lengths: Any, n_steps: int | None) -> TensorVariable:
     if not isinstance(lengths, TensorVariable):
         lengths = np.asarray(lengths)
@@ -65,10 +72,8 @@ def hmm_logp(
     >>> np.exp(logp.eval(mode="FAST_COMPILE")).round(4)
     array([0.0867])
     """
-    initial, transition, log_emission = (
-        pt.as_tensor(x if isinstance(x, TensorVariable | list | tuple) else np.asarray(x))
-        for x in (initial, transition, log_emission)
-    )
+    initial, transition = float_tensor(initial, "initial"), float_tensor(transition, "transition")
+    log_emission = float_tensor(log_emission, "log_emission")
     if (initial.ndim, transition.ndim, log_emission.ndim) not in {
         (i, t, 2) for i in (1, 2) for t in (2, 3)
     }:

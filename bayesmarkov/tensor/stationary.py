@@ -10,6 +10,7 @@ from pytensor.tensor import TensorVariable
 
 from ..kernels.dense import sole_stationary
 from .dispatch import runs_on_numba
+from .marginal import float_tensor
 
 
 def _laplacian(matrix: TensorVariable) -> TensorVariable:
@@ -70,7 +71,7 @@ def stationary_distribution(transition: Any) -> TensorVariable:
     >>> stationary_distribution([[0.9, 0.1], [0.3, 0.7]]).eval(mode="FAST_COMPILE")
     array([0.75, 0.25])
     """
-    matrix = pt.as_tensor(transition).astype("float64")
+    matrix = float_tensor(transition, "transition")
     if matrix.ndim < 2 or len(set(matrix.type.shape[-2:]) - {None}) > 1:
         raise ValueError(f"transition must be square, but its shape is {matrix.type.shape}.")
     return pt.vectorize(Stationary(), signature=Stationary.gufunc_signature)(matrix)

@@ -332,3 +332,17 @@ def test_vectors_with_gaps_compile_without_falling_back_to_python(rng, shared):
     kinds = {type(node.op).__name__ for node in function._pytensor_function.maker.fgraph.toposort()}
     assert "FusedLikelihood" in kinds
     assert "Blockwise" not in kinds
+
+
+@pytest.mark.parametrize("prior", [pm.Flat.dist(), pm.DiscreteUniform.dist(2, 9)])
+def test_priors_must_be_proper_and_continuous(prior):
+    with pytest.raises(ValueError, match="proper and continuous"):
+        e.Normal(mu=prior)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("prior", [pm.VonMises.dist(0, 0.1), pm.Uniform.dist(-np.pi, np.pi)])
+def test_angles_under_a_stated_prior_do_not_wrap(rng, prior):
+    angles = rng.vonmises(np.pi * np.repeat([0, 1, 0, 1], 20), 5)
+    mu = bm.HMM(2, e.VonMises(prior)).fit(angles, random_seed=1).idata.posterior["mu"]
+    assert (mu.std(("chain", "draw")) < 2 / np.sqrt(5 * 40)).all()

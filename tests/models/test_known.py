@@ -260,3 +260,21 @@ def test_observations_in_the_future_frame_do_not_reach_the_forecast():
     past, seeded = {"y": [0.0, 0.1]}, {"random_seed": 1}
     found = known.forecast(2, past, future={"y": [9.0, 9.0]}, **seeded)
     assert found.identical(known.forecast(2, past, **seeded))
+
+
+def test_simulated_sequences_stay_apart_when_passed_back():
+    known = bm.HiddenChain(TRANSITION, EMISSION, INITIAL)
+    drawn = known.simulate(4, sequences=3, random_seed=0)
+    expected = known.score(drawn["observations"].values.reshape(3, 4))
+    assert known.score(drawn["observations"]).identical(expected)
+    assert known.score(drawn, value="observations", time="time").identical(expected)
+    with pytest.raises(ValueError, match="seed= does not apply"):
+        known.simulate(4, seed=1)
+
+
+def test_known_regressions_keep_declared_levels():
+    known = bm.HiddenChain(TRANSITION, bm.emissions.Regression("g", 0, 0, [[5], [5]], 1))
+    data = {"g": pd.Categorical(["b", "b"], ["a", "b"]), "y": [5.0, 5.0]}
+    assert known.log_likelihood(data) == pytest.approx(-np.log(2 * np.pi))
+    with pytest.raises(ValueError, match="one level"):
+        known.score(data | {"g": ["b", "b"]})

@@ -130,3 +130,10 @@ def test_prior_sensitivity(states):
     ]
     table = bm.HMM(2, Normal()).fit(y.values, random_seed=1, progressbar=False).prior_sensitivity()
     assert table.loc["mu[1]", "prior"] < 0.05 < table.loc["mu[1]", "likelihood"]
+
+
+def test_names_may_be_tuples_and_densities_are_not_ranked_with_probabilities(states):
+    fits = {(n, "order"): bm.MarkovChain(order=n).fit(states, random_seed=1) for n in (0, 1)}
+    assert bm.compare(fits).index.tolist() == [(1, "order"), (0, "order")]
+    with pytest.raises(ValueError, match="densities"):
+        bm.compare([fits[1, "order"], unsampled(bm.HMM(2, Normal()), states)])

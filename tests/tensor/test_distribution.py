@@ -80,13 +80,33 @@ def test_vector_and_time_varying_emissions(rng):
         ({"emission": pm.Normal.dist([0, 1, 2])}, "States belong"),
         ({"emission": EMISSION}, r"\.dist\(\)"),
         ({"lengths": [2, 2]}, "add up"),
+        ({"initial": "uniform"}, "not 'uniform'"),
+        ({"initial": np.eye(2), "lengths": [2, 1]}, "the same for all"),
+        ({"observed": [0, 0.5, np.nan]}, "discrete"),
+        ({"observed": [[0, 1], [1]]}, "ragged"),
+        ({"observed": [[0, np.nan]], "emission": pm.MvNormal.dist(EMISSION, np.eye(2))}, "partly"),
         ({"transition": np.array([TRANSITION] * 5)}, "5 for 3 steps"),
     ],
 )
 def test_bad_input(keywords, message):
     given = {"transition": TRANSITION, "initial": INITIAL, "emission": symbols()} | keywords
     with pm.Model(), pytest.raises(ValueError, match=message):
-        bm.HiddenMarkov("y", **given, observed=Y)
+        bm.HiddenMarkov("y", **{"observed": Y} | given)
+
+
+@pytest.mark.usefixtures("uncompiled")
+def test_a_gap_under_an_emission_without_a_support_point():
+    censored = pm.Censored.dist(pm.Normal.dist([0, 2]), lower=0, upper=None)
+    y = bm.HiddenMarkov.dist(bm.TransitionMatrix(TRANSITION), INITIAL, censored, steps=2, gaps=True)
+    assert np.exp(pm.logp(y, [0, np.nan]).eval()) == pytest.approx((0.5 + 0.02275013) / 2)
+
+
+def test_relabelling_never_moves_only_part_of_a_model():
+    sizes = {"mu": ("chain", "draw", "state"), "A": ("chain", "draw", "A_dim_0", "A_dim_1")}
+    posterior = xr.Dataset({name: (dims, np.ones([2] * len(dims))) for name, dims in sizes.items()})
+    for dims in (None, ["state", "A_dim0"]):
+        with pytest.raises(ValueError, match="must name all"):
+            bm.relabel(xr.DataTree.from_dict({"posterior": posterior}), dims=dims)
 
 
 TRUTH = bm.HiddenChain(TRANSITION, bm.emissions.Normal([-2, 2], 1), INITIAL)
