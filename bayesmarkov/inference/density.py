@@ -1,5 +1,6 @@
 """A PyMC model as functions of one unconstrained vector."""
 
+import warnings
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
@@ -36,7 +37,10 @@ def _compile(frozen: Any) -> Any:
     logp = rewrite_pregrad(graph.outputs[0])
     mode = Mode(_ThreadedLinker(), get_mode("NUMBA").provided_optimizer)
     outputs = [logp, pytensor.grad(logp, graph.inputs[0])]
-    return pm.pytensorf.compile(graph.inputs, outputs, mode=mode, on_unused_input="ignore")
+    with warnings.catch_warnings():
+        # Without a C compiler PyTensor fuses smaller loops, and says so.
+        warnings.filterwarnings("ignore", "Loop fusion failed")
+        return pm.pytensorf.compile(graph.inputs, outputs, mode=mode, on_unused_input="ignore")
 
 
 class Density:

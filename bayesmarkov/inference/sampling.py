@@ -2,6 +2,7 @@
 
 import time
 from importlib.metadata import version
+from threading import Lock
 
 import numpy as np
 import xarray as xr
@@ -13,6 +14,7 @@ from .process import Process
 from .progress import notice_if_slow, progress
 from .settings import Settings
 
+_BUILDING = Lock()  # PyTensor's rewriters and flags are global, and batches may be threads
 _COMPILING = "Compiling this kind of model, which can take a minute. Later fits will reuse it."
 
 
@@ -63,7 +65,7 @@ def _by_nuts(
     from .relabel import relabelled
     from .starts import competitive_modes
 
-    with notice_if_slow(_COMPILING, settings.progressbar):
+    with _BUILDING, notice_if_slow(_COMPILING, settings.progressbar):
         density = Density(build_model(problem), problem.process, problem.start(rng))
         density(density.position(problem.start(rng)))
     began = time.perf_counter()

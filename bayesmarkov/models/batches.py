@@ -9,6 +9,7 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from ..data.frames import as_frame
 from ..data.ids import rank_ids
@@ -34,10 +35,11 @@ def _fit_all(
     seeds = np.random.default_rng(keywords.get("random_seed")).integers(2**63, size=len(jobs))
     quiet = {} if executor is None else {"progressbar": False}
     own = [quiet | keywords | {"random_seed": seed} for seed in seeds.tolist()]
-    results = (map if executor is None else executor.map)(
-        _fit, list(jobs), *zip(*jobs.values(), strict=True), own
-    )
-    return dict(zip(jobs, results, strict=True))
+    mapped = map if executor is None else executor.map
+    # Fits in threads would restore each other's limits in the wrong order.
+    with threadpool_limits(1, user_api="blas"):
+        results = mapped(_fit, list(jobs), *zip(*jobs.values(), strict=True), own)
+        return dict(zip(jobs, results, strict=True))
 
 
 def choose_states(

@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from scipy import stats
+from threadpoolctl import threadpool_limits
 
 from ..data.columns import listing
 from ..inference.diagnosis import by_entry, entry_names, varies
 from ..inference.problem import Problem
+from ..inference.progress import progress
 from ..priors.parameter import Values
 from .solvers import Solved, solve
 
@@ -48,7 +50,7 @@ class Check:
         return f"{self.verdict}: {self.reason}{unchecked}"
 
 
-def check(problem: Problem, idata: xr.DataTree, draws: Values) -> Check:
+def check(problem: Problem, idata: xr.DataTree, draws: Values, progressbar: bool) -> Check:
     posterior = idata["posterior"].to_dataset()
     solved: dict[str, Solved] = {}
     if posterior.sizes["draw"] < _FEWEST_DRAWS:
@@ -56,7 +58,9 @@ def check(problem: Problem, idata: xr.DataTree, draws: Values) -> Check:
     elif not all(np.isfinite(x).all() for x in draws.values()):
         return Check("disagree", "Some draws are NaN or infinite.", pd.DataFrame(), ())
     else:
-        solved, why_not = solve(problem, draws)
+        # On small matrices, BLAS threads mostly wait for each other.
+        with threadpool_limits(1, "blas"), progress("Checking", None, progressbar, "batch") as bar:
+            solved, why_not = solve(problem, draws, bar.update)
 
     dims, independent = problem.process.dims, "sample_stats" not in idata
     parts = [

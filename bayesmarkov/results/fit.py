@@ -204,11 +204,11 @@ class Fit(Queries):
         problems = sampling_problems(self.idata) or ["Sampling went well."]
         return "\n".join(problems + unlearned_rows(self._problem))
 
-    def check(self) -> "Check":
+    def check(self, progressbar: bool = True) -> "Check":
         """Compare the posterior means with those of an independent, deterministic solver."""
         from .check import check
 
-        return check(self._problem, self.idata, self._values())
+        return check(self._problem, self.idata, self._values(), progressbar)
 
     # Predictive draws and criticism
 

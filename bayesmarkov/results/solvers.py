@@ -1,5 +1,6 @@
 """Handing a problem to the reference solvers that can reach it."""
 
+from collections.abc import Callable
 from functools import partial
 from itertools import islice
 from typing import NamedTuple
@@ -27,14 +28,16 @@ class Solved(NamedTuple):
     sd: np.ndarray | float = 0.0  # the posterior sd, where the solver knows it
 
 
-def solve(problem: Problem, draws: Values) -> tuple[dict[str, Solved], str | None]:
+def solve(
+    problem: Problem, draws: Values, tick: Callable[[], object]
+) -> tuple[dict[str, Solved], str | None]:
     """Reference means by variable, and why any are missing.
 
     `draws` (chains, draws, ...) only say where to look and which labelling is meant.
     """
     if problem.conjugate is not None and isinstance(problem.conjugate[-1], Rows):
         return _conjugate(problem), None
-    solved, why_not = _by_quadrature(problem, draws)
+    solved, why_not = _by_quadrature(problem, draws, tick)
     return solved | _by_enumeration(problem), why_not
 
 
@@ -83,7 +86,9 @@ def _by_enumeration(problem: Problem) -> dict[str, Solved]:
     return {name: Solved(mean, 0 * mean, "enumeration") for name, mean in means.items()}
 
 
-def _by_quadrature(problem: Problem, draws: Values) -> tuple[dict[str, Solved], str | None]:
+def _by_quadrature(
+    problem: Problem, draws: Values, tick: Callable[[], object]
+) -> tuple[dict[str, Solved], str | None]:
     process, symmetry = problem.process, problem.symmetry
     blocks = {p.name: p.block() for p in process.unknowns}
     if not blocks:
@@ -104,13 +109,17 @@ def _by_quadrature(problem: Problem, draws: Values) -> tuple[dict[str, Solved], 
             values = permuted(values, process.dims, orders)
         return _completed(problem, values, stationary=True)
 
+    def log_likelihood(values: Values) -> np.ndarray:
+        tick()
+        return _log_likelihood(problem, values)
+
     # The model's own starts keep corrupted draws from leading the search astray.
     rng = np.random.default_rng(0)
     medians = [np.median(draws[name][:8], axis=1) for name in blocks]
     starts = [dict(zip(blocks, chain, strict=True)) for chain in zip(*medians, strict=True)]
     result = reference.posterior_means(
         blocks,
-        partial(_log_likelihood, problem),
+        log_likelihood,
         [*starts, *(problem.start(rng) for _ in range(4))],
         statistics,
         [partial(permuted, dims=process.dims, orders=p) for p in islice(symmetry, 1, None)],

@@ -19,7 +19,7 @@ def measured(length, folder):
         "load": lambda: bm.load(folder / "fit.nc"),
         "report": lambda: fit.report(folder / "fit.html"),
         "compare": lambda: bm.compare([fit], **quiet),
-        "check": fit.check,
+        "check": lambda: fit.check(**quiet),
         "fit_checks": lambda: fit.fit_checks(**quiet),
         "forecast": lambda: fit.forecast(100, **quiet),
     }

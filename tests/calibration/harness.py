@@ -90,5 +90,4 @@ def judged(name, ranks):
     covered = ((ranks >= 5) & (ranks < 95)).sum()
     coverage = min(1, m * min(stats.binomtest(k, n, 0.9).pvalue for k in covered))
     shares = f"{covered.mean() / n:.0%} ({covered.min() / n:.0%} to {covered.max() / n:.0%})"
-    row = f"| {name} | {n} | {m} | {uniformity:.2g} | {shares} |"
-    return Verdict(uniformity, coverage, f"{row} worst: {ranks.columns[tails.argmin()]}")
+    return Verdict(uniformity, coverage, f"| {name} | {n} | {m} | {uniformity:.2g} | {shares} |")

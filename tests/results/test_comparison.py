@@ -137,3 +137,12 @@ def test_names_may_be_tuples_and_densities_are_not_ranked_with_probabilities(sta
     assert bm.compare(fits).index.tolist() == [(1, "order"), (0, "order")]
     with pytest.raises(ValueError, match="densities"):
         bm.compare([fits[1, "order"], unsampled(bm.HMM(2, Normal()), states)])
+
+
+@pytest.mark.slow
+def test_hidden_fits_in_threads_equal_those_one_by_one():
+    arguments = bm.HMM(1, Normal()), clear(2, 0), [1, 2, 3]
+    with ThreadPoolExecutor(3) as pool:
+        pooled = bm.choose_states(*arguments, executor=pool, random_seed=1)
+    alone = bm.choose_states(*arguments, random_seed=1)
+    pd.testing.assert_series_equal(pooled["elpd"], alone["elpd"], check_exact=True)

@@ -96,11 +96,11 @@ for call in [
 
 def test_the_wheel_runs_twice_at_once_on_a_cold_cache_outside_the_checkout(tmp_path):
     def uv(*arguments):
-        subprocess.run(["uv", "--quiet", *arguments], cwd=tmp_path, check=True)
+        subprocess.run(["uv", "--quiet", *arguments], cwd=ROOT, check=True)
 
     python = tmp_path / "env" / "bin" / "python"
     uv("build", "--wheel", "--out-dir", tmp_path, ROOT)
-    uv("venv", "--python", sys.executable, "env")
+    uv("venv", "--python", sys.executable, tmp_path / "env")
     uv("pip", "install", "--compile-bytecode", "--python", python, *tmp_path.glob("*.whl"))
     # A file where each __pycache__ belongs makes the install read-only, even for root.
     for folder in list(tmp_path.glob("env/lib/*/site-packages/bayesmarkov/**/__pycache__")):
