@@ -128,6 +128,8 @@ class Problem:
             groups = lead.propose(rng, seen, n)
             if groups is None and len(channels) > 1:
                 groups = channels[0][0].propose(rng, channels[0][1], n)
+        else:  # the spread of the starts sets the search's scale, however many counts there are
+            guess *= rng.lognormal(0.0, 0.3, guess.shape)
         values = {"initial": np.ones(n)} | process.dynamics.start(
             guess / guess.sum(1)[:, None], rng
         )

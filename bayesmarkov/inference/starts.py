@@ -63,7 +63,7 @@ def competitive_modes(
         tick()
         confirmed = sum(peak.logp > peaks[0].logp - _SAME_HEIGHT for peak in peaks)
         fewest = _FEWEST_IF_ALIKE if confirmed == len(peaks) else _FEWEST_IF_RUGGED
-        if confirmed >= _CONFIRMATIONS and (len(peaks) >= fewest or not problem.process.hidden):
+        if confirmed >= _CONFIRMATIONS and len(peaks) >= fewest:
             break
     if not np.isfinite(peaks[0].logp):
         raise ValueError(

@@ -164,7 +164,8 @@ class Subjects(Dynamics):
 
     def start(self, guess: np.ndarray, rng: np.random.Generator) -> Values:
         own = np.broadcast_to(guess, self.counts[:-1].shape)
-        return {"population": guess, "concentration": 5 + 20 * guess.diagonal(), _OWN: own}
+        concentration = rng.lognormal(2.5, 1.0, len(guess))
+        return {"population": guess, "concentration": concentration, _OWN: own}
 
     def before_data(self) -> Self:
         fresh = copy(self)

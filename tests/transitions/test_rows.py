@@ -197,3 +197,11 @@ def test_subjects_are_found_as_numbers_or_text(rng):
     frame = subjects(rng, 3)
     fit = unsampled(POOLED, frame, 2, value="y", sequence="id")
     np.testing.assert_array_equal(fit.score(frame.astype({"id": str})), fit.score())
+
+
+def test_many_counts_do_not_narrow_the_search(rng):
+    """Starts that hardly differ would make one wide mode look like dozens."""
+    states = simulate_states(rng, np.array([[0.99, 0.01], [0.02, 0.98]]), 200_000)
+    frame = pd.DataFrame({"id": np.arange(len(states)) // 50, "y": states})
+    fit = POOLED.fit(frame, value="y", sequence="id", random_seed=1, progressbar=False)
+    assert fit.idata.sample_stats.attrs["competitive_modes"] == 1
