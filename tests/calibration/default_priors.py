@@ -4,23 +4,27 @@ Nothing makes it exactly 90%, so this reports and does not test:
 ``python -m tests.calibration.default_priors``.
 """
 
-import sys
 from dataclasses import replace
 
 import bayesmarkov as bm
 from bayesmarkov import emissions as e
 from bayesmarkov import transitions as t
 
-from .kinds import KINDS, chain
+from .kinds import KINDS, chain, hidden
 
-DEFAULTS = {
-    "Normal HMM": bm.HMM(2, e.Normal()),
-    "Gamma HMM": bm.HMM(2, e.Gamma()),
-    "Poisson HMM": bm.HMM(2, e.Poisson()),
-    "Logit": chain(t.Logit("x")),
-    "Rates": chain(t.Rates()),
-}
+DEFAULTS = [
+    ("Normal HMM", "", hidden(e.Normal())),
+    ("Gamma HMM", "", hidden(e.Gamma())),
+    ("Poisson HMM", "", hidden(e.Poisson())),
+    ("Logit", "", chain(t.Logit("x"))),
+    ("Rates", "", chain(t.Rates())),
+    ("Normal HMM", ", and flat transitions", bm.HMM(2, e.Normal())),
+    ("Gamma HMM", ", and flat transitions", bm.HMM(2, e.Gamma())),
+    ("Poisson HMM", ", and flat transitions", bm.HMM(2, e.Poisson())),
+]
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or DEFAULTS:
-        print(replace(KINDS[name], replications=100).calibrated(name, DEFAULTS[name]).row)
+    for name, remark, model in DEFAULTS:
+        print(
+            replace(KINDS[name], replications=100).calibrated(name + remark, model).row, flush=True
+        )
