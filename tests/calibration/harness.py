@@ -53,7 +53,9 @@ def ranks_of(model, simulations, rng, columns):
         kept = kept.drop_vars(["sample", "chain", "draw"]).rename(sample="draw")
         truth = truth.drop_vars("draw", errors="ignore")
         both = xr.concat([kept, truth[list(kept)]], "draw").assign_coords(draw=range(KEPT + 1))
-        table = quantities(fit, both)
+        # Rows that are integrated out are drawn by position, so the truth takes a random one.
+        order = rng.permutation(KEPT + 1)
+        table = quantities(fit, both.isel(draw=order)).iloc[order.argsort()]
         table = table.loc[:, table.std() > 1e-12 * table.abs().max()]
         below, tied = (table[:KEPT] < table.iloc[KEPT]).sum(), (table == table.iloc[KEPT]).sum()
         ranks.append(below + rng.integers(tied))

@@ -83,7 +83,7 @@ KINDS = {
     "chain of order 2": Kind(chain(n=2, order=2), panel(4, 20, 2), 200),
     "Reversible": Kind(chain(t.Reversible()), panel(3, 20, 3)),
     "Logit": Kind(chain(LOGIT), panel(6, 25, 3)),
-    "Hierarchical": Kind(chain(SUBJECTS, 2), panel(20, 15, 2)),
+    "Hierarchical": Kind(chain(SUBJECTS, 2), panel(20, 15, 2), 200),
     "Rates": Kind(chain(t.Rates(rates=RATES)), panel(15, 8, 3, irregular=True)),
     "Rates with a covariate": Kind(
         chain(t.Rates(None, RATES, "x", coefficients=SLOPE), 2), panel(15, 8, 2, irregular=True)
