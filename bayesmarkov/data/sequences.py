@@ -65,6 +65,11 @@ class Sequences:
         """Each step's place in its sequence, from 0."""
         return np.arange(self.n_steps) - np.repeat(self.offsets[:-1], self.lengths)
 
+    @cached_property
+    def _found(self) -> dict[Hashable, Coded]:
+        """Columns coded by their own labels, which a model then declares."""
+        return {}
+
     @property
     def departures(self) -> np.ndarray:
         """The steps that another follows."""
@@ -137,7 +142,11 @@ class Sequences:
         verbatim = self.characters and key == VALUE
         if column.ndim != 1:
             raise ValueError(f"{subject} holds a vector per step, but {argument} are one label.")
+        if key in self._found and declared is self._found[key].labels:
+            return self._found[key]
         coded = encode(column, declared, argument, subject, self.where, verbatim)
+        if declared is None:
+            self._found[key] = coded
         if declared is None and not verbatim:
             check_plausible(coded, argument, subject, self.where)
         return coded

@@ -2,6 +2,7 @@
 
 import jax
 import numpy as np
+import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 from dynamax.hidden_markov_model import hmm_filter
@@ -68,3 +69,8 @@ def run():
     yield time_row("Normal, K = 3", ours, {"hmmlearn E-step": e_step}, 2)
     scanned = gradient_time(scan.model_of("Normal", data))
     yield time_row("Normal, K = 3", ours, {"scaled scan": scanned}, 15)
+    with pm.Model() as own:
+        rows, first = pm.Dirichlet("A", np.ones((3, 3))), pm.Dirichlet("p", np.ones(3))
+        emission = pm.Normal.dist(pm.Normal("mu", shape=3), pm.LogNormal("sigma", shape=3))
+        bm.HiddenMarkov("y", rows, first, emission, observed=data[0])
+    yield time_row("the same through HiddenMarkov", gradient_time(own), {"scaled scan": scanned})
