@@ -127,7 +127,7 @@ def _read_frame(
     if value is not None and sources[VALUE] in (*id_names, time):
         raise ValueError(f"value={value!r} is also the id or time. Name the observed column.")
 
-    kept = _complete_rows(frame, keys)
+    kept = complete_rows(frame, keys)
     ranks, names = np.zeros(frame.n_rows, dtype=np.int32)[kept], np.arange(1)
     if ids:
         ranks, names = combine_ids([(codes[kept], names) for codes, names in ids])
@@ -173,7 +173,7 @@ def _values(frame: Frame, value: Any, vector: bool) -> Column:
     return np.column_stack([np.asarray(part, dtype=None if numeric else object) for part in parts])
 
 
-def _complete_rows(frame: Frame, keys: dict[str, np.ndarray]) -> np.ndarray | slice:
+def complete_rows(frame: Frame, keys: dict[str, np.ndarray]) -> np.ndarray | slice:
     """Select the rows that have ids and a time, having checked that the others are empty."""
     keep = None
     for subject, codes in keys.items():

@@ -5,6 +5,7 @@ is refitted to the result until nothing changes. Unlike sorting by one parameter
 states that differ in any parameter.
 """
 
+from itertools import chain
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -83,10 +84,11 @@ def relabelled(process: Process, symmetry: Symmetry, values: Values, logp: np.nd
         return values
     described = features(process.dims, values)
     orders = aligning_orders(described, symmetry, int(logp.argmax()))
-    keys = [channel.location(process.constants | values) for channel in process.channels]
+    locations = (channel.location(process.constants | values) for channel in process.channels)
     # Where no location differs between states, another parameter of the emissions decides.
     emitted = [p.name for channel in process.channels for p in channel.parameters]
-    keys += [values[k] for k in emitted if k in values and process.dims[k] == ("state",)]
+    others = (values[k] for k in emitted if k in values and process.dims[k] == ("state",))
+    keys = chain(locations, others)
     telling = (x for x in keys if x is not None and x.ndim == 2 and np.ptp(x, axis=1).any())
     key = next(telling, described[..., 0])
     return permuted(values, process.dims, sorted_by(key, orders, symmetry))

@@ -79,7 +79,7 @@ def _by_nuts(
     seconds = time.perf_counter() - began
 
     values = density.values(positions.reshape(-1, density.size))
-    values = {p.name: p.reported(values[p.name]) for p in problem.process.unknowns}
+    values = {p.name: p.unwrapped(values[p.name]) for p in problem.process.unknowns}
     values = relabelled(problem.process, problem.symmetry, values, statistics["lp"].ravel())
     coords = {"chain": np.arange(settings.chains), "draw": np.arange(settings.draws)}
     sample_stats = xr.Dataset(

@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from ..data.frames import as_frame
 from ..data.ids import rank_ids
+from ..data.reader import complete_rows
 from ..inference.diagnosis import SamplingWarning
 from ..results.comparison import compare
 from ..results.fit import Fit
@@ -104,9 +105,7 @@ def fit_groups(
     if (view := as_frame(data)) is None:
         raise ValueError("data must be a frame, with the groups in the column by=.")
     codes, names = rank_ids(view.column(by, "by"), by)
-    missing = np.flatnonzero(codes < 0)
-    if len(faulty := np.setdiff1d(missing, view.blank(missing))):
-        raise ValueError(f"by= column {by!r} is missing in row {faulty[0]}. Fill it in.")
+    complete_rows(view, {f"by= column {by!r}": codes})
     if isinstance(data, dict | np.ndarray | pd.DataFrame):
         frame = pd.DataFrame(data)
     else:

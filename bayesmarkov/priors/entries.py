@@ -129,7 +129,7 @@ class Foreign(Parameter):
     def free_values(self, value: np.ndarray) -> Values:
         return {self.name: np.asarray(value)}
 
-    def reported(self, draws: np.ndarray) -> np.ndarray:
+    def unwrapped(self, draws: np.ndarray) -> np.ndarray:
         """Angles under a circular prior go on the turn that starts where they are thinnest."""
         import pymc as pm
 

@@ -62,8 +62,8 @@ class Parameter(ABC):
         """Values of the model's free variables that give an allowed `value`."""
         return {}
 
-    def reported(self, draws: np.ndarray) -> np.ndarray:
-        """The posterior's draws in the form that is best summarised."""
+    def unwrapped(self, draws: np.ndarray) -> np.ndarray:
+        """The posterior's draws, on one turn of the circle if they are angles."""
         return draws
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...] = ()) -> np.ndarray:
