@@ -9,6 +9,7 @@ import xarray as xr
 
 from ..data import VALUE, check_labels, read
 from ..data.aligned import aligned, coordinate
+from ..data.arrays import require_one_reading
 from ..data.columns import listing
 from ..data.limits import require_room, whole_number
 from ..data.pairs import adjacent_pairs
@@ -97,6 +98,7 @@ class TransitionMatrix:
         `data` and `columns` are as for `MarkovChain.fit`. A state that is never seen to be left
         is an error, unless it is listed in `absorbing`.
         """
+        require_one_reading(data, labelled=True)
         sequences = read(data, **columns)
         codes, states = sequences.labels(VALUE, states)
         require_room((len(states),) * 2, "The estimate", "Count the moves in a sparse matrix.")
@@ -240,6 +242,7 @@ class TransitionMatrix:
 
     def log_probability(self, path: Any, **columns: Any) -> xr.DataArray:
         """Of a path given its first state, with gaps summed over; (..., sequence) for several."""
+        require_one_reading(path, labelled=True)
         data = read(path, **columns)
         codes = data.labels(VALUE, self.states).codes
         values = evolution.log_probability(self._chain, codes, data.offsets)

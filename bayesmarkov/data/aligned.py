@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .columns import listing
+from .columns import as_column, listing
 
 STATE_DIMS = ("state", "from_state", "to_state")
 
@@ -26,7 +26,9 @@ def position(label: Any, labels: Labels, argument: str) -> int:
 def coordinate(labels: Labels) -> np.ndarray:
     """Labels as a 1-D array that keeps their types."""
     kinds = {type(label) for label in labels}
-    if len(kinds) == 1 and kinds <= {str, int, float, bool}:
+    if kinds == {int}:
+        return as_column(labels)
+    if len(kinds) == 1 and kinds <= {str, float, bool}:
         return np.array(labels)
     return np.fromiter(labels, dtype=object, count=len(labels))
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesmarkov.data.columns import Column, as_column, first
+from bayesmarkov.data.columns import Column, as_column, first, unrounded
 
 
 def read_array(data: Any, vector: bool) -> tuple[Column, np.ndarray]:
@@ -43,6 +43,37 @@ def read_array(data: Any, vector: bool) -> tuple[Column, np.ndarray]:
     parts = [_matrix(part, f"sequence {i} of data") for i, part in enumerate(data)]
     _check_widths(np.array([part.shape[1] for part in parts]), "data", "sequence")
     return np.concatenate(parts), lengths
+
+
+def require_one_reading(data: Any, labelled: bool) -> None:
+    """Refuse a bare 2-D array whose rows might be steps as well as sequences.
+
+    `labelled` says whether the model reads a label a step, or else a number.
+    """
+    if getattr(data, "ndim", 0) != 2 or hasattr(data, "columns") or data.shape[1] < 2:
+        return
+    dims = getattr(data, "dims", (None, None))
+    if "time" in dims or dims[0] == "sequence" or dims[1] == "step":
+        return
+    if not labelled and data.shape[0] > data.shape[1]:
+        raise ValueError(
+            f"data has shape {data.shape}, so its rows may be sequences or steps. If each row is a "
+            "sequence, pass list(X). If each is one step's vector, use bm.emissions.MvNormal()."
+        )
+    # The first few rows nearly always settle it.
+    if labelled and data.shape[0] > 1 and _is_one_hot(data[:10]) and _is_one_hot(data):
+        raise ValueError(
+            f"data has shape {data.shape} and a single 1 in each row. If the rows are one-hot "
+            "steps, pass X.argmax(1). If each is a sequence of 0s and 1s, pass list(X)."
+        )
+
+
+def _is_one_hot(rows: Any) -> bool:
+    array = as_column(rows)
+    if array.dtype.kind not in "biuf" or array.ndim != 2:
+        return False
+    single = ((array == 1).sum(1) == 1) & ((array != 0).sum(1) == 1)
+    return bool((single | np.isnan(array).all(1)).all())
 
 
 def _by_sequence(result: Any, vector: bool) -> list[np.ndarray]:
@@ -109,9 +140,11 @@ def _concatenate(parts: Sequence[Any]) -> Column:
                 "data holds Categoricals whose categories disagree. Give them all one dtype."
             ) from None
     kinds = {dtype.kind if isinstance(dtype, np.dtype) else "O" for dtype in dtypes}
+    if len(kinds) > 1:  # signed beside unsigned integers make floats too
+        arrays = [unrounded(array) for array in arrays]
     if kinds <= set("iuf") or (len(kinds) == 1 and kinds != {"O"}):
         return as_column(np.concatenate(arrays))
-    return np.concatenate([np.asarray(array, dtype=object) for array in arrays])
+    return np.concatenate([np.asarray(array.astype(object)) for array in arrays])
 
 
 def _matrix(rows: Any, subject: str) -> np.ndarray:

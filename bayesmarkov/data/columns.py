@@ -30,9 +30,10 @@ def as_column(values: Any) -> Column:
             return values
         values = values.__arrow_array__()
     if hasattr(values, "to_pandas") and not hasattr(values, "dims"):  # Polars or Arrow
-        return as_column(values.to_pandas())
+        return _from_engine(values)
     if np.ma.is_masked(values):
-        filled = values.data.astype(float if values.dtype.kind in "iuf" else object)
+        data = unrounded(values.data)
+        filled = data.astype(float if data.dtype.kind in "iuf" else object)
         filled[values.mask] = np.nan
         return filled
     array = np.asarray(values)
@@ -48,8 +49,47 @@ def _from_list(items: Sequence[Any]) -> np.ndarray:
     types = set(map(type, items))
     numbers = (int, float, np.integer, np.floating)
     if types == {bool} or all(issubclass(t, numbers) and t is not bool for t in types):
-        return np.array(items)
+        array = np.array(items)
+        has_integers = any(issubclass(t, int | np.integer) for t in types)
+        if not (has_integers and _may_be_rounded(array)):
+            return array
     return np.fromiter(items, dtype=object, count=len(items))
+
+
+def _from_engine(values: Any) -> Column:
+    # On the way to pandas, integers beside a null become floats, in a column of lists too.
+    converted = values.to_pandas()
+    column = as_column(converted)
+    nested = column.dtype == object and len(column) and isinstance(column[0], np.ndarray)
+    if converted.ndim == 1 and any(map(_may_be_rounded, column if nested else [column])):
+        return _from_list(values.to_pylist() if hasattr(values, "to_pylist") else values.to_list())
+    return column
+
+
+def _is_large(numbers: np.ndarray) -> bool:
+    """Whether any number is past 2^53, where floats no longer hold every integer."""
+    ends = (f.reduce(numbers, axis=None, initial=0) for f in (np.fmin, np.fmax))
+    return any(abs(float(end)) >= 2**53 for end in ends)
+
+
+def _may_be_rounded(array: object) -> bool:
+    return isinstance(array, np.ndarray) and array.dtype == np.float64 and _is_large(array)
+
+
+def has_large_integers(column: Column | pd.Index) -> bool:
+    """Say whether a column holds NumPy integers that floats would round."""
+    is_integer = isinstance(column.dtype, np.dtype) and column.dtype.kind in "iu"
+    return is_integer and _is_large(np.asarray(column))
+
+
+def unrounded(column: Column) -> Column:
+    """Return a column that can take NaN or join floats: large integers become Python's own."""
+    return column.astype(object) if has_large_integers(column) else column
+
+
+def taken(column: Column, rows: np.ndarray) -> Column:
+    """Return ``column[rows]``, with a gap where `rows` is -1."""
+    return pd.api.extensions.take(unrounded(column), rows, allow_fill=True)
 
 
 def factorize(column: Column, subject: str) -> tuple[np.ndarray, pd.Index]:

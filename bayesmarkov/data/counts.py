@@ -9,12 +9,15 @@ import pandas as pd
 
 from bayesmarkov.data.columns import as_column, clean, first, listing
 from bayesmarkov.data.labels import check_labels, encode, match, whole_numbers
+from bayesmarkov.data.missing import Codes, are_codes, check_label_codes
 from bayesmarkov.data.numeric import to_numbers
 
 _MARGINS = ("all", "total", "totals", "sum", "grand total")
 
 
-def read_counts(counts: Any, states: Any = None) -> tuple[np.ndarray, tuple[Any, ...]]:
+def read_counts(
+    counts: Any, states: Any = None, missing: Codes | None = None
+) -> tuple[np.ndarray, tuple[Any, ...]]:
     """Read a table of transition counts whose rows are origins.
 
     Parameters
@@ -25,6 +28,8 @@ def read_counts(counts: Any, states: Any = None) -> tuple[np.ndarray, tuple[Any,
     states : sequence, optional
         The labels in order. Otherwise they follow an ordered Categorical index, or are sorted;
         those of an array are 0 to K - 1.
+    missing : tuple, optional
+        Labels that stand for gaps, whose rows and columns are left out.
 
     Returns
     -------
@@ -50,19 +55,26 @@ def read_counts(counts: Any, states: Any = None) -> tuple[np.ndarray, tuple[Any,
             f"counts has the rows {listing(origins)} and the columns {listing(targets)}, with no "
             "label in common. Label both by state, or list all states in states=."
         )
+    if missing:
+        entries = entries[np.ix_(~are_codes(origins, missing), ~are_codes(targets, missing))]
+        origins, targets = _real(origins, missing), _real(targets, missing)
     if all(type(origin) is int for origin in origins):
         targets = [int(t) if isinstance(t, str) and t.isdecimal() else t for t in targets]
     # Categories come first, so that their order can be kept and unused ones are not lost.
     axes = [axis for axis in table.axes if isinstance(axis, pd.CategoricalIndex)]
     extra = [] if states else [label for axis in axes for label in _tidy(axis.categories)]
-    column = as_column([*origins, *targets, *extra])
+    column = as_column([*origins, *targets, *_real(extra, missing)])
     if extra and any(axis.ordered for axis in axes):
-        order = _tidy(next(axis for axis in axes if axis.ordered).categories)
+        order = _real(_tidy(next(axis for axis in axes if axis.ordered).categories), missing)
         column = pd.Categorical(column, list(dict.fromkeys([*order, *column])), ordered=True)
     n, m = entries.shape
-    codes, labels = encode(
-        column, states, "states", "counts", lambda i: f"row {i}" if i < n else f"column {i - n}"
-    )
+
+    def where(i: int) -> str:
+        return f"row {i}" if i < n else f"column {i - n}"
+
+    codes, labels = encode(column, states, "states", "counts", where)
+    if states is None and missing != ():
+        check_label_codes(codes[: n + m], labels, "states", "counts", where)
     rows, columns = codes[:n], codes[n : n + m]
     for noun, axis, names in (("row", rows, origins), ("column", columns, targets)):
         if (faulty := (axis < 0) | pd.Index(axis).duplicated()).any():
@@ -73,6 +85,10 @@ def read_counts(counts: Any, states: Any = None) -> tuple[np.ndarray, tuple[Any,
     result = np.zeros((len(labels), len(labels)))
     result[np.ix_(rows, columns)] = entries
     return result, labels
+
+
+def _real(labels: list[Any], missing: Codes | None) -> list[Any]:
+    return [labels[i] for i in np.flatnonzero(~are_codes(labels, missing or ()))]
 
 
 def _tidy(axis: pd.Index) -> list[Any]:

@@ -1,7 +1,9 @@
 """One view of pandas, Polars and Arrow frames and of dicts of columns."""
 
 from collections.abc import Callable, Hashable, Mapping
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
 
 import narwhals as nw
 import numpy as np
@@ -10,13 +12,32 @@ import pandas as pd
 from bayesmarkov.data.columns import Column, as_column, gaps, listing
 
 
-class Frame(NamedTuple):
-    """Columns by name, converted only when asked for. `levels` are those of an index."""
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """Columns by name, converted only when asked for. A lazy frame is then collected, once."""
 
     names: list[Hashable]
-    n_rows: int
+    count: Callable[[], int]
     fetch: Callable[[Any], Any]
-    levels: tuple[Hashable, ...] = ()
+    levels: tuple[Hashable, ...] = ()  # of an index
+    ordered: bool = True  # whether the rows have an order of their own
+    sequence: Hashable = None  # the column of ids, if the frame itself says so
+
+    @property
+    def n_rows(self) -> int:
+        return self.count()
+
+    def require_order(self, time: Hashable) -> None:
+        """Refuse rows that neither have an order nor get one from the column `time`."""
+        if time is None and not self.ordered:
+            raise ValueError(
+                "data is a lazy frame, whose rows have no fixed order. Name the column that orders "
+                "them with time=, or sort and collect the frame first."
+            )
+
+    def as_dict(self) -> dict[Hashable, Column]:
+        """Return all columns."""
+        return {name: self.column(name, "data") for name in (*self.names, *self.levels)}
 
     def has(self, names: Any) -> bool:
         """Whether that column, or all in a list, are present."""
@@ -44,17 +65,20 @@ class Frame(NamedTuple):
 
 def as_frame(data: Any) -> Frame | None:
     """Return a view of `data` if it is a frame, and None otherwise."""
+    if isinstance(data, Frame):
+        return data
     if isinstance(data, pd.DataFrame):
         return Frame(
             list(data.columns),
-            len(data),
+            lambda: len(data),
             lambda name: data[name] if name in data else data.index.get_level_values(name),
             tuple(name for name in data.index.names if name is not None),
         )
     if hasattr(data, "data_vars") and len(data.sizes) == 1:
         along = tuple(name for name, x in data.coords.items() if x.ndim)
         (n_rows,) = data.sizes.values()
-        return Frame(list(data), n_rows, lambda name: data[name].values, along)
+        ids = "sequence" if "sequence" in along else None
+        return Frame(list(data), lambda: n_rows, lambda name: data[name].values, along, True, ids)
     if isinstance(data, np.ndarray) and data.dtype.names:
         data = {name: data[name] for name in data.dtype.names}
     if isinstance(data, Mapping):
@@ -65,10 +89,13 @@ def as_frame(data: Any) -> Frame | None:
                 f"data is a dict, which is read as columns of one length, but their shapes are "
                 f"{listing(sorted(shapes))}. If each is a sequence, pass list(data.values())."
             )
-        return Frame(list(columns), shapes.pop()[0] if shapes else 0, columns.__getitem__)
+        n_rows = shapes.pop()[0] if shapes else 0
+        return Frame(list(columns), lambda: n_rows, columns.__getitem__)
     frame = nw.from_native(data, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
-        frame = frame.collect()
+        names: list[Hashable] = list(frame.collect_schema())
+        collected = cache(frame.collect)
+        return Frame(names, lambda: len(collected()), lambda x: collected()[x], ordered=False)
     if isinstance(frame, nw.DataFrame):
-        return Frame(list(frame.columns), len(frame), frame.get_column)
+        return Frame(list(frame.columns), lambda: len(frame), frame.get_column)
     return None

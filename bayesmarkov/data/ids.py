@@ -30,7 +30,7 @@ def rank_ids(column: Column, name: Hashable) -> tuple[np.ndarray, np.ndarray]:
         return recode(codes, table), np.fromiter(ids, dtype=object, count=len(ids))
     names = distinct.to_numpy()
     if names.dtype.kind == "f" and np.array_equal(names, names.round()):
-        if np.abs(names).max(initial=0) > 2**53:
+        if np.abs(names).max(initial=0) >= 2**53:
             raise ValueError(
                 f"{subject} holds floats too large to tell ids apart. Read it as text or Int64."
             )

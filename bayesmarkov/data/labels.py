@@ -1,22 +1,16 @@
 """Labels of states and symbols: their cleaning, their order and their codes."""
 
-import os
 import unicodedata
-import warnings
-from collections.abc import Iterable, Sequence, Set, Sized
+from collections.abc import Iterable, Sequence, Sized
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayesmarkov.data.columns import Column, Place, clean, factorize, first, listing, plain, recode
-from bayesmarkov.data.numeric import as_number
+from bayesmarkov.data.numeric import as_number, number_or_self
 
 MAX_LABELS = 10_000
 """The most states or symbols; one draw of a transition matrix then takes 800 MB."""
-
-_MISSING_CODES = (-9, -99, -999, -9999)
-_MISSING_WORDS = ("nan", "NaN", "NaT", "<NA>", "NA", "N/A", "n/a", "#N/A", "NULL", "null")
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 class Coded(NamedTuple):
@@ -132,10 +126,10 @@ def match(raw: Sequence[Any], values: Sequence[Any], labels: Sequence[Any]) -> l
     exact = {label: code for code, label in enumerate(labels)}
     loose: dict[Any, int] = {}
     for code, label in enumerate(labels):
-        key = _number_or_self(clean(label))
+        key = number_or_self(clean(label))
         loose[key] = -1 if key is None or key in loose else code
     return [
-        exact.get(written, exact.get(value, loose.get(_number_or_self(value), -1)))
+        exact.get(written, exact.get(value, loose.get(number_or_self(value), -1)))
         for written, value in zip(raw, values, strict=True)
     ]
 
@@ -157,8 +151,8 @@ def sort_labels(labels: Sequence[Any]) -> list[Any]:
         return sorted(labels, key=lambda x: (type(x).__name__, as_number(x) or 0, str(x)))
 
 
-def check_plausible(coded: Coded, argument: str, subject: str, where: Place) -> None:
-    """Refuse undeclared labels that look like measurements or ids; warn of missing-value codes."""
+def check_plausible(coded: Coded, argument: str, subject: str) -> None:
+    """Refuse undeclared labels that look like measurements or ids."""
     codes, labels = coded
     numbers = [as_number(label) for label in labels]
     fractions = [n for n in numbers if n is not None and n % 1]
@@ -178,38 +172,6 @@ def check_plausible(coded: Coded, argument: str, subject: str, where: Place) -> 
                 f"{subject} has {used:,} distinct values that look like {what}; "
                 f"if they really are {argument}, list them in {argument}=."
             )
-    suspects = _missing_codes({n for n in numbers if n is not None})
-    for code, (label, number) in enumerate(zip(labels, numbers, strict=True)):
-        if (number in suspects or label in _MISSING_WORDS) and (rows := codes == code).any():
-            warnings.warn(
-                f"{subject} holds {label!r} (first at {where(first(rows))}), which is being taken "
-                f"as a {'symbol' if argument == 'symbols' else 'state'}. If it marks a missing "
-                f"value, replace it by None or NaN; otherwise list the labels in {argument}=.",
-                UserWarning,
-                skip_file_prefixes=(_PACKAGE,),
-            )
-
-
-def check_sentinel(numbers: np.ndarray, subject: str) -> None:
-    """Warn of a missing-value code far below all other measurements."""
-    lowest = np.fmin.reduce(numbers, axis=None, initial=0.0)
-    if lowest in (-999, -9999) and not ((numbers > lowest) & (numbers < lowest / 2)).any():
-        warnings.warn(
-            f"{subject} holds {lowest:g}, which is being taken as a measurement. If it marks a "
-            "missing value, replace it by NaN.",
-            UserWarning,
-            skip_file_prefixes=(_PACKAGE,),
-        )
-
-
-def _missing_codes(numbers: Set[float]) -> set[float]:
-    if max(numbers, default=-1) < 0:
-        return set()
-    # A code with a neighbour or a mirror image is part of a signed scale.
-    suspects: set[float] = {n for n in _MISSING_CODES if not {n + 1, -n} & numbers}
-    if {n for n in numbers - suspects if n < 0} == {-1} and max(numbers) != 1:
-        suspects.add(-1)
-    return suspects
 
 
 def _check_size(size: int, subject: str) -> None:
@@ -220,13 +182,8 @@ def _check_size(size: int, subject: str) -> None:
         )
 
 
-def _number_or_self(value: Any) -> Any:
-    number = as_number(value)
-    return value if number is None else number
-
-
 def _fold(label: Any) -> Any:
-    key = _number_or_self(label)
+    key = number_or_self(label)
     if not isinstance(key, str):
         return key
     return unicodedata.normalize("NFKC", key).casefold().rstrip(".") or key
@@ -246,5 +203,5 @@ def _undeclared(value: Any, labels: Sequence[Any], argument: str, place: str) ->
     hint = f" ({value!a} and {near[0]!a} are written differently.)" if near else ""
     return ValueError(
         f"{place} holds {value!r}, which is not in {argument}= ({listing(labels)}). "
-        f"Add it to {argument}=, or replace it by None to make it a gap.{hint}"
+        f"Add it to {argument}=, or pass missing={value!r} to make it a gap.{hint}"
     )

@@ -8,6 +8,7 @@ import pandas as pd
 
 from .columns import PADDING, as_column, gaps, listing
 from .labels import MAX_LABELS, check_plausible, encode
+from .missing import check_label_codes, missing_codes, without_codes
 
 _MOST_ROWS = 2_000_000  # of the table of counts
 
@@ -28,6 +29,7 @@ def count_lazily(
     sequence: Any = None,
     time: Any = None,
     step: Any = None,
+    missing: object = None,
 ) -> Counts | None:
     """The counts of a lazy frame, or None if `data` is not one or has to be collected."""
     frame = nw.from_native(data, pass_through=True)
@@ -36,8 +38,8 @@ def count_lazily(
     if not isinstance(frame, nw.LazyFrame) or not all(isinstance(name, str) for name in names):
         return None
     schema = frame.collect_schema()
-    if missing := [name for name in names if name not in schema]:
-        raise ValueError(f"data has no column {missing[0]!r}. It has {listing(list(schema), 40)}.")
+    if absent := [name for name in names if name not in schema]:
+        raise ValueError(f"data has no column {absent[0]!r}. It has {listing(list(schema), 40)}.")
     dated = schema[time] in (nw.Date, nw.Datetime) and not getattr(schema[time], "time_zone", None)
     by_number = type(step) in (int, float) and step > 0 and not dated
     timed = (dated or schema[time].is_numeric()) and (step in (None, "row") or by_number)
@@ -52,13 +54,17 @@ def count_lazily(
     subject = f"column {value!r}"
     seen = _checked_values(frame, keys, subject)
     frame = frame.drop_nulls(["time", *keys])
-    if isinstance(kind := schema[value], nw.Enum) and states is None:
-        states = kind.categories
-    coded = encode(as_column(seen["state"]), states, "states", subject, lambda _: "some row")
+    kind, codes, labels = schema[value], missing_codes(missing), as_column(seen["state"])
+    if isinstance(kind, nw.Enum):
+        labels = pd.Categorical(labels, kind.categories, ordered=True)
+    labels = without_codes(labels, codes or (), subject)
+    coded = encode(labels, states, "states", subject, lambda _: "some row")
     if states is None:
         # Two copies are enough to tell a label that repeats from one that does not.
         repeated = coded._replace(codes=np.repeat(coded.codes, np.minimum(seen["count"], 2)))
-        check_plausible(repeated, "states", subject, lambda _: "some row")
+        check_plausible(repeated, "states", subject)
+        if codes != ():
+            check_label_codes(*coded, "states", subject, lambda _: "some row")
     known = seen["state"][coded.codes >= 0].tolist()
 
     moves = _moves(frame, keys, list(marks))
@@ -68,7 +74,8 @@ def count_lazily(
     if len(known) < len(seen):
         if mark is None:
             mark, frame = "row", _in_order(frame, keys, []).rename({"rank": "row"})
-        moves = _moves(frame.filter(~_cleaned("state", kind).is_null()), keys, [mark])
+        dropped = seen["state"][coded.codes < 0].dropna().tolist()
+        moves = _moves(_without_gaps(frame, kind, dropped), keys, [mark])
     apart = np.rint(moves[mark] / (step if by_number else 1)) if mark else np.ones(len(moves))
     code_of = dict(zip(known, coded.codes[coded.codes >= 0], strict=True))
     ends = (moves[end].map(code_of) for end in ("origin", "state"))
@@ -92,6 +99,17 @@ def _cleaned(name: str, kind: Any) -> nw.Expr:
     return nw.when(column.is_finite()).then(column) if kind.is_float() else column
 
 
+def _without_gaps(frame: nw.LazyFrame, kind: Any, dropped: list[Any]) -> nw.LazyFrame:
+    """The rows whose state is not null, NaN or among `dropped`. An infinite one is a label."""
+    state = nw.col("state")
+    frame = frame.drop_nulls("state")
+    if kind.is_float():
+        frame = frame.filter(~state.is_nan())
+    if kind in (nw.Categorical, nw.Enum):
+        state, dropped = state.cast(nw.String), list(map(str, dropped))
+    return frame.filter(*(state != x for x in dropped)) if dropped else frame
+
+
 def _calendar(time: str) -> dict[str, nw.Expr]:
     """Microseconds and months since year 1, and microseconds since the month began."""
     clock = nw.col(time).cast(nw.Datetime("us")).dt
@@ -104,10 +122,11 @@ def _calendar(time: str) -> dict[str, nw.Expr]:
 
 
 def _collected(table: nw.LazyFrame, most: int, fault: str) -> pd.DataFrame:
-    found = table.head(most + 1).collect().to_pandas()
+    found = table.head(most + 1).collect()
     if len(found) > most:
         raise ValueError(fault)
-    return found
+    columns = {name: as_column(found[name]) for name in found.columns}
+    return pd.DataFrame({name: pd.Series(x, dtype=x.dtype) for name, x in columns.items()})
 
 
 def _checked_values(frame: nw.LazyFrame, keys: list[str], subject: str) -> pd.DataFrame:
@@ -132,10 +151,12 @@ def _in_order(frame: nw.LazyFrame, keys: list[str], shifted: list[str]) -> Any:
 
     def computed(part: pd.DataFrame) -> pd.DataFrame:
         part = part.sort_values("time", ignore_index=True)
-        groups = part.groupby(keys or np.zeros(len(part)))
-        return part.join(groups[shifted].shift().add_suffix("_before")).assign(
-            rank=groups.cumcount()
-        )
+        places = part.index.to_series().groupby([part[x] for x in keys] or np.zeros(len(part)))
+        part = part.assign(rank=places.cumcount())
+        # Shifting the columns themselves would bring in NaN, and turn integers into floats.
+        before = part[shifted].take(places.shift(fill_value=0)).set_axis(part.index)
+        part = part.join(before.add_suffix("_before"))
+        return part[part["rank"] > 0] if shifted else part
 
     # Dask has no ordered windows, so each sequence is brought into one partition.
     native = frame.to_native()
@@ -164,10 +185,12 @@ def _spacing(moves: pd.DataFrame, step: Any, time: Any) -> Any:
         )
     if step == "row" or not len(lengths):
         return step or "row"
-    size = step or float(f"{lengths.min():.10g}")
+    whole = moves["time"].dtype.kind in "iu"
+    size = step or (int(moves["time"].min()) if whole else float(f"{lengths.min():.10g}"))
     steps = lengths / size
     error = np.abs(steps - (np.maximum(np.rint(steps), 1) if step else 1)).max()
-    if error < 1e-9:
+    # Integers carry no rounding, so they get no tolerance.
+    if error < 1e-9 and not (whole and size % 1 == 0 and (moves["time"] % int(size)).any()):
         return f"{lengths[0]:.0f}us" if "month" in moves else size
     if "month" in moves and moves["month"].nunique() == 1 and not moves["in_month"].any():
         return f"{moves['month'].iloc[0]:.0f}MS"

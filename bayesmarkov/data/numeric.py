@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from decimal import Decimal
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ import pandas as pd
 from bayesmarkov.data.columns import Column, Place, clean, factorize, first
 
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
-_INTEGER = re.compile(r"[+-]?\d{1,18}")
+_INTEGER = re.compile(r"[+-]?\d{1,300}")  # longer ones would overflow a float
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -23,9 +23,17 @@ def as_number(value: Any) -> int | float | None:
         if _INTEGER.fullmatch(text):
             return int(text)
         return float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else None
-    if isinstance(value, int):
-        return value
+    if isinstance(value, int | Integral):
+        return int(value)
+    if isinstance(value, Decimal) and float(value).is_integer() and int(value) == value:
+        return int(value)
     return float(value) if isinstance(value, Real | Decimal) else None
+
+
+def number_or_self(value: Any) -> Any:
+    """Return the number that a value is or spells, or else the value."""
+    number = as_number(value)
+    return value if number is None else number
 
 
 def check_marks(values: Sequence[Any], subject: str, where: Place) -> None:
@@ -70,7 +78,7 @@ def _parse(distinct: pd.Index, subject: str, where: Place) -> np.ndarray:
         i = numbers.index(None)
         raise ValueError(
             f"{subject} holds {values[i]!r} at {where(i)}, which is not a number. Correct it, "
-            "or replace it by NaN if it marks a missing value."
+            f"or pass missing={values[i]!r} if it marks a missing value."
         )
     check_marks(values, subject, where)
     return np.array([*numbers, np.nan], dtype=float)  # code -1 picks the last entry

@@ -10,6 +10,7 @@ from bayesmarkov.data.arrays import read_array
 from bayesmarkov.data.columns import Column, first, gaps, listing
 from bayesmarkov.data.frames import Frame, as_frame
 from bayesmarkov.data.ids import combine_ids, rank_ids
+from bayesmarkov.data.missing import for_covariates, missing_codes, without_codes
 from bayesmarkov.data.rulers import normal_step
 from bayesmarkov.data.sequences import VALUE, Sequences
 from bayesmarkov.data.spacing import even_spacing, insert_gaps
@@ -23,7 +24,10 @@ def read(
     sequence: Any = None,
     time: Hashable | None = None,
     step: Any = None,
+    missing: object = None,
     columns: Iterable[Hashable] = (),
+    observed: Iterable[Hashable] = (),
+    covariates: Iterable[Hashable] = (),
     vector: bool = False,
     irregular: bool = False,
 ) -> Sequences:
@@ -39,12 +43,18 @@ def read(
     sequence : column name or list of them, optional
         The ids of the sequences, which come out in sorted order.
     time : column name, optional
-        The times, by which rows are sorted. Without it rows keep their order.
+        The times, by which rows are sorted. Without it rows keep their order; a lazy frame has
+        none, and needs it.
     step : number, pandas frequency or "row", optional
         The time between steps; skipped times become gaps. "row" counts each row as a step.
         Without it times must be evenly spaced.
+    missing : value or list of values, optional
+        Codes that stand for gaps. An empty list says that values such as -999 are real.
     columns : iterable of column names
         Further columns to carry under their own names.
+    observed, covariates : iterables of column names
+        Those of `columns` to which `missing` applies: all of it, or its text and its numbers of
+        -9 or lower.
     vector : bool
         Whether each step is a vector, so that a 2-D array is time x dimension.
     irregular : bool
@@ -72,7 +82,7 @@ def read(
         if time is None:
             raise ValueError(f"step={step!r} needs time=, the frame's column of times.")
 
-    frame, clock = as_frame(data), None
+    codes, frame, clock = missing_codes(missing), as_frame(data), None
     if frame is None:
         given = {"value": value, "sequence": sequence, "time": time}
         names = [f"{key}=" for key in given if given[key] is not None]
@@ -87,9 +97,15 @@ def read(
             offsets, ids, None, None, {VALUE: values}, {VALUE: "data"}, isinstance(data, str)
         )
     else:
-        if sequence is None and hasattr(data, "data_vars") and "sequence" in frame.levels:
-            sequence = "sequence"
+        frame.require_order(time)
+        sequence = frame.sequence if sequence is None else sequence
         result, clock = _read_frame(frame, value, sequence, time, carried, vector)
+    if codes:
+        by_key = dict.fromkeys(covariates, for_covariates(codes))
+        by_key |= dict.fromkeys([VALUE, *observed], codes)
+        for key, column in result.columns.items():
+            result.columns[key] = without_codes(column, by_key.get(key, ()), result.subject(key))
+    result = replace(result, checks_codes=codes != ())
     _check_observed(result)
 
     if clock is None or irregular or by_row:
@@ -109,7 +125,7 @@ def _read_frame(
         if len(frame.names) != 1:
             raise ValueError(
                 f"data has the columns {listing(frame.names, 40)}. Name the observed one with "
-                "value=; if each row is a sequence, pass data.to_numpy() instead."
+                "value=; if each row is a sequence, pass list(data.to_numpy()) instead."
             )
         value = frame.names[0]
     id_names = [] if sequence is None else _names(sequence, frame)

@@ -8,10 +8,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesmarkov.data.columns import Column, as_column, clean, factorize, is_text, plain, show_time
+from bayesmarkov.data.columns import (
+    Column,
+    as_column,
+    clean,
+    factorize,
+    is_text,
+    plain,
+    show_time,
+    taken,
+)
 from bayesmarkov.data.ids import rank_ids
-from bayesmarkov.data.labels import Coded, check_plausible, check_sentinel, encode, find_twins
-from bayesmarkov.data.numeric import to_numbers
+from bayesmarkov.data.labels import Coded, check_plausible, encode, find_twins
+from bayesmarkov.data.missing import check_label_codes, check_number_codes
+from bayesmarkov.data.numeric import as_number, to_numbers
 
 VALUE = "__value__"
 """The key of the observed values in `Sequences.columns`, whatever their name in the source."""
@@ -39,6 +49,8 @@ class Sequences:
         Whether the values are a string's characters, where spaces and case are meant.
     rows : ndarray of length T, or None
         The row of the user's frame that each step came from, if they are not in order.
+    checks_codes : bool
+        Whether to refuse values that look like codes for missing ones, such as -999.
     """
 
     offsets: np.ndarray
@@ -49,6 +61,7 @@ class Sequences:
     sources: dict[Hashable, Any] = field(default_factory=dict)
     characters: bool = False
     rows: np.ndarray | None = None
+    checks_codes: bool = False
 
     @property
     def n_steps(self) -> int:
@@ -148,7 +161,9 @@ class Sequences:
         if declared is None:
             self._found[key] = coded
         if declared is None and not verbatim:
-            check_plausible(coded, argument, subject, self.where)
+            check_plausible(coded, argument, subject)
+            if self.checks_codes:
+                check_label_codes(*coded, argument, subject, self.where)
         return coded
 
     def categories(self, key: Hashable) -> Coded:
@@ -159,6 +174,13 @@ class Sequences:
                 f"{self.subject(key)} holds both {twins[0]!a} and {twins[1]!a}, which differ only "
                 "in how they are written. Write them alike."
             )
+        if self.checks_codes:
+            numbers = [as_number(label) for label in labels]
+            if None in numbers:
+                check_label_codes(codes, labels, None, self.subject(key), self.where)
+            else:
+                values = np.array([*numbers, np.nan], dtype=float)[codes]
+                check_number_codes(values, self.subject(key), self.where)
         return Coded(codes, tuple(labels))
 
     def numbers(self, key: Hashable = VALUE) -> np.ndarray:
@@ -166,7 +188,8 @@ class Sequences:
         if isinstance(key, tuple) and key not in self.columns:
             return np.column_stack([self.numbers(part) for part in key])
         numbers = to_numbers(self.columns[key], self.subject(key), self.where)
-        check_sentinel(numbers, self.subject(key))
+        if self.checks_codes:
+            check_number_codes(numbers, self.subject(key), self.where)
         return numbers
 
     def frame(self, keys: Iterable[Hashable]) -> pd.DataFrame:
@@ -176,5 +199,5 @@ class Sequences:
             if is_text(column):
                 codes, distinct = factorize(column, self.subject(key))
                 cleaned = as_column(pd.Series([clean(value) for value in distinct.tolist()]))
-                columns[key] = pd.api.extensions.take(cleaned, codes, allow_fill=True)
+                columns[key] = taken(cleaned, codes)
         return pd.DataFrame(columns, index=pd.RangeIndex(self.n_steps), copy=True)

@@ -4,9 +4,8 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from bayesmarkov.data.columns import first, show_time
+from bayesmarkov.data.columns import first, show_time, taken
 from bayesmarkov.data.rulers import Ruler, guess_steps, make_ruler
 from bayesmarkov.data.sequences import Sequences
 from bayesmarkov.data.times import Clock
@@ -77,10 +76,7 @@ def insert_gaps(data: Sequences, clock: Clock, step: Any, subject: str) -> Seque
     times = clock.values[clock.ranks].append(ruler.time_at(marks, before))
     source = rows.copy()
     source[new] = data.n_steps + np.arange(len(new))
-    columns = {
-        key: pd.api.extensions.take(column, rows, allow_fill=True)
-        for key, column in data.columns.items()
-    }
+    columns = {key: taken(column, rows) for key, column in data.columns.items()}
     rows = rows if data.rows is None else np.where(rows < 0, -1, data.rows[rows])
     return replace(data, offsets=offsets, times=times[source], columns=columns, rows=rows)
 

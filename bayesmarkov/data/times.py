@@ -8,7 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayesmarkov.data.columns import Column, Place, clean, factorize, first, is_text, recode
+from bayesmarkov.data.columns import (
+    Column,
+    Place,
+    as_column,
+    clean,
+    factorize,
+    first,
+    is_text,
+    recode,
+)
 from bayesmarkov.data.numeric import as_number, check_marks
 
 _ISO = re.compile(
@@ -74,6 +83,8 @@ def read_clock(column: Column, name: Hashable) -> Clock:
 def _plain_numbers(numbers: np.ndarray, subject: str) -> pd.Index:
     if not np.isfinite(numbers).all():
         raise ValueError(f"{subject} holds an infinite time. Correct or remove that row.")
+    if numbers.dtype.kind == "u" and numbers.max(initial=0) >= 2**63:
+        raise ValueError(f"{subject} holds a time of 2^63 or more. Subtract the earliest time.")
     whole = numbers.dtype.kind != "f" or ((numbers % 1 == 0) & (np.abs(numbers) < 2**53)).all()
     return pd.Index(numbers.astype(np.int64) if whole else numbers)
 
@@ -91,7 +102,7 @@ def _parse(items: list[Any], subject: str, where: Place) -> tuple[pd.Index, Any]
     numbers = [as_number(item) for item in items]
     if None not in numbers:
         check_marks(items, subject, where)
-        return pd.Index(np.array(numbers)), None
+        return pd.Index(as_column(numbers)), None
     if all(isinstance(item, str) and _QUARTER.fullmatch(item) for item in items):
         return pd.PeriodIndex(items, freq="Q"), None
     if all(isinstance(item, datetime.date | datetime.timedelta | pd.Period) for item in items):

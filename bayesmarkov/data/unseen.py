@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .columns import Column, as_column, listing
+from .columns import as_column, has_large_integers, listing, taken, unrounded
 from .limits import require_room
 from .rulers import make_ruler
 from .sequences import Sequences
@@ -28,16 +28,13 @@ def blank(n_sequences: int, steps: int, keys: Iterable[Hashable], interval: Any)
     return Sequences(offsets, np.arange(n_sequences), times, None, columns, rows=np.full(size, -1))
 
 
-def _taken(column: Column, steps: np.ndarray) -> Column:
-    return pd.api.extensions.take(column, steps, allow_fill=True)
-
-
 def erased(data: Sequences, keys: Iterable[Hashable], kept: np.ndarray) -> Sequences:
     """`data` with gaps in the columns `keys`, except at the steps where `kept` holds."""
     steps = np.where(kept, np.arange(data.n_steps), -1)
     gaps = np.full(data.n_steps, np.nan)
-    columns = {key: _taken(data.columns[key], steps) if kept.any() else gaps for key in keys}
-    return replace(data, columns=data.columns | columns)
+    columns = {key: taken(data.columns[key], steps) if kept.any() else gaps for key in keys}
+    # Among the few values that are left, an ordinary one might pass for a code.
+    return replace(data, columns=data.columns | columns, checks_codes=False)
 
 
 def tails(data: Sequences, starts: np.ndarray) -> Sequences:
@@ -72,11 +69,13 @@ def like(times: pd.Index, fitted: pd.Index, argument: str) -> pd.Index:
 
 
 def elapsed(data: Sequences) -> np.ndarray:
-    """Times as numbers: days if they are dates or durations."""
+    """Times as numbers: days if they are dates or durations. Integers stay exact."""
     times = data.times
     if times is None or isinstance(times, pd.CategoricalIndex):
         raise ValueError("Rates needs time=, a column of numbers or dates (simulate: interval=).")
     times = _instants(times)
+    if has_large_integers(times):
+        return times.to_numpy()
     return np.asarray((times - times[0]) / _DAY if times.dtype.kind in "mM" else times, float)
 
 
@@ -86,6 +85,8 @@ def _later_times(data: Sequences, steps: int, interval: Any) -> pd.Index | None:
     if data.times is None or isinstance(data.times, pd.CategoricalIndex):
         return None
     if interval is not None:
+        if has_large_integers(data.times) and interval % 1 == 0:
+            interval = int(interval)
         return data.times[lasts] + ahead * interval * (_DAY if data.times.dtype.kind in "mM" else 1)
     if data.spacing is None:
         return None
@@ -110,7 +111,7 @@ def extended(
     require_room((n, steps, 4), "The forecast", "Ask for fewer steps.")
     ends, old = np.repeat(data.offsets[1:], steps), np.arange(data.n_steps)
     source, order = np.insert(old, ends, -1), np.insert(old, ends, len(old) + np.arange(n * steps))
-    columns = {key: _taken(column, source) for key, column in data.columns.items()}
+    columns = {key: taken(column, source) for key, column in data.columns.items()}
     columns |= {key: data.columns[key][np.maximum.accumulate(source)] for key in held}
     data = replace(data, times=_instants(data.times)) if irregular else data
     later = _later_times(data, steps, interval)
@@ -119,16 +120,21 @@ def extended(
         ahead = np.arange(steps)
         rows = np.where(ahead < future.lengths[own, None], future.offsets[own, None] + ahead, -1)
         for key in (future.columns.keys() & columns.keys()) - set(held):
-            parts = data.columns[key], _taken(future.columns[key], rows.ravel())
+            parts = unrounded(data.columns[key]), taken(future.columns[key], rows.ravel())
             columns[key] = as_column(pd.concat(map(pd.Series, parts)))[order]
         if future.times is not None and data.times is not None:
             given = like(
                 _instants(future.times) if irregular else future.times, data.times, "future"
             )
             if later is not None and not irregular:
-                _require_next(given[rows[rows >= 0]], later[rows.ravel() >= 0])
+                _require_next(given[rows[rows >= 0]], later[rows.ravel() >= 0], data.spacing)
             elif rows.min() >= 0:
                 later = given[rows.ravel()]
+    if later is not None and later.dtype.kind == "f" and has_large_integers(data.times):
+        raise ValueError(
+            "The times are integers above 2^53, which floats would round. Give interval=, or the "
+            "times in future=, as integers."
+        )
     return replace(
         data,
         offsets=data.offsets + steps * np.arange(n + 1),
@@ -138,9 +144,11 @@ def extended(
     )
 
 
-def _require_next(given: pd.Index, expected: pd.Index) -> None:
+def _require_next(given: pd.Index, expected: pd.Index, step: Any) -> None:
     if given.dtype.kind == "f" or expected.dtype.kind == "f":
-        wrong = ~np.isclose(given, expected, rtol=1e-6, atol=0)
+        # As in the fitted times: a thousandth of a step, and the rounding of the floats.
+        rounding = 4 * max(np.spacing(np.abs(x.to_numpy()).max()) for x in (given, expected))
+        wrong = np.abs(given - expected) > min(1e-3 * step + rounding, step / 4)
     else:
         wrong = _instants(given) != _instants(expected)
     if wrong.any():

@@ -9,9 +9,10 @@ import xarray as xr
 
 from ..data import VALUE, Sequences
 from ..data.aligned import Labels, coordinate
+from ..data.columns import unrounded
 from ..data.limits import require_room
 from ..emissions.channel import Channel
-from ..priors.parameter import DRAW_INDEX, Values
+from ..priors.parameter import DRAW_KEYS, Values
 from .encoding import Encoded
 from .process import Process
 from .stream import Stream
@@ -48,7 +49,7 @@ class Scene:
 
     @property
     def n_draws(self) -> int:
-        return len(self.values[DRAW_INDEX])
+        return len(self.values[DRAW_KEYS])
 
     def part(self, draws: Any) -> Values:
         return {name: x[draws] for name, x in self.values.items()}
@@ -147,6 +148,7 @@ class Scene:
             if channel.labels is not None:
                 record = coordinate(channel.labels)[np.where(gaps, 0, record).astype(int)]
                 if gaps.any():
+                    record = unrounded(record)
                     missing: Any = np.nan if record.dtype.kind in "if" else None
                     record = np.where(gaps, missing, record)
             elif channel.discrete and not gaps.any():

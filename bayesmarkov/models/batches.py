@@ -6,7 +6,6 @@ from concurrent.futures import Executor
 from dataclasses import replace
 from typing import Any
 
-import narwhals as nw
 import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
@@ -75,6 +74,9 @@ def choose_states(
     """
     if not isinstance(model, HMM) or not np.iterable(states):
         raise ValueError("Call choose_states(bm.HMM(1, emission), data, range(1, 6)).")
+    if (view := as_frame(data)) is not None and not view.ordered:
+        view.require_order(keywords.get("time"))
+        data = view.as_dict()  # collected once, so that all fits see the same rows
     results = _fit_all({n: (replace(model, states=n), data) for n in states}, executor, keywords)
     fits = {n: fit for n, (fit, _) in results.items()}
     table = compare(fits, kind, keywords.get("progressbar", True)).rename_axis("states")
@@ -104,16 +106,18 @@ def fit_groups(
     """
     if (view := as_frame(data)) is None:
         raise ValueError("data must be a frame, with the groups in the column by=.")
+    view.require_order(keywords.get("time"))
     codes, names = rank_ids(view.column(by, "by"), by)
     complete_rows(view, {f"by= column {by!r}": codes})
-    if isinstance(data, dict | np.ndarray | pd.DataFrame):
-        frame = pd.DataFrame(data)
+    groups = pd.Series(codes).groupby(codes).indices
+    rows = {name: groups[i] for i, name in enumerate(names.tolist()) if i in groups}
+    if isinstance(data, pd.DataFrame):
+        jobs = {name: (model, data.iloc[at]) for name, at in rows.items()}
     else:
-        frame = nw.from_native(data).lazy().collect().to_pandas()
-    groups = frame.groupby(codes).indices
-    jobs = {
-        name: (model, frame.iloc[groups[i]]) for i, name in enumerate(names.tolist()) if i in groups
-    }
+        columns = view.as_dict()
+        jobs = {name: (model, {k: x[at] for k, x in columns.items()}) for name, at in rows.items()}
+    if keywords.get("sequence") is None:
+        keywords["sequence"] = view.sequence
     results = _fit_all(jobs, executor, keywords)
     for name, (_, messages) in results.items():
         for message in messages:

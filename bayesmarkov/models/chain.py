@@ -7,6 +7,7 @@ from ..data import VALUE, Sequences, check_labels, read_counts
 from ..data.aligned import Labels
 from ..data.lazy import Counts, count_lazily
 from ..data.limits import FEWER_DRAWS, require_room, whole_number
+from ..data.missing import missing_codes
 from ..emissions.known import KnownStates
 from ..inference.problem import Problem
 from ..inference.process import Process
@@ -54,13 +55,15 @@ class MarkovChain(Model):
         ):
             raise ValueError(f"order={self.order} takes a bm.Dirichlet prior and no initial=.")
 
-    def fit_counts(self, counts: Any, **settings: Any) -> Fit:
+    def fit_counts(self, counts: Any, *, missing: object = None, **settings: Any) -> Fit:
         """Draw from the posterior given counts of moves, with the sampler keywords of `fit`.
 
         Parameters
         ----------
         counts : (K, K) array or labelled DataFrame
             Rows are origins.
+        missing : value or list of values, optional
+            Labels that stand for gaps, as in `fit`. Their rows and columns are left out.
 
         Examples
         --------
@@ -72,8 +75,10 @@ class MarkovChain(Model):
                 "Counts of moves say nothing about first states, contexts, times or covariates. "
                 "Leave out initial=, order= and such transitions, or fit the sequences themselves."
             )
-        problem = self.problem_of_counts(Counts(*read_counts(counts, self.states)))
-        return warned(*self._fitted(problem, {}, Settings.of(settings)))
+        codes = missing_codes(missing)
+        problem = self.problem_of_counts(Counts(*read_counts(counts, self.states, codes)))
+        keywords = {} if codes is None else {"missing": codes}
+        return warned(*self._fitted(problem, keywords, Settings.of(settings)))
 
     @property
     def _needs_only_counts(self) -> bool:

@@ -8,7 +8,8 @@ import pandas as pd
 from ..analysis.matrix import TransitionMatrix
 from ..data import Sequences
 from ..data.aligned import Labels
-from ..data.formula import LEARNED_FROM_DATA
+from ..data.formula import LEARNING, parse
+from ..data.frames import as_frame
 from ..inference.process import Process
 from ..inference.queries import Queries
 from ..priors.parameter import Values
@@ -49,10 +50,10 @@ class HiddenChain(Queries):
         self._model = HMM(states, emission, transition, initial)
         self._terms: dict[str, Labels] = {}
         for part in (transition, *self._model.emissions.values()):
-            if found := LEARNED_FROM_DATA.search(getattr(part, "formula", None) or ""):
+            if found := parse(getattr(part, "formula", None)).functions & set(LEARNING):
                 raise ValueError(
-                    f"{found[1]}() depends on the data at hand, so known coefficients would change "
-                    "their meaning. Compute it as a column."
+                    f"{min(found)}() depends on the data at hand, so known coefficients would "
+                    "change their meaning. Compute it as a column."
                 )
         if not self._model.irregular and not self._model.covariates:
             self.simulate(1)  # so that wrong parameters are named at once
@@ -66,9 +67,10 @@ class HiddenChain(Queries):
     ) -> Sequences:
         if data is None:
             raise ValueError("A HiddenChain holds no data. Pass data, or steps to simulate.")
-        if values is False:
+        if values is False and (frame := as_frame(data)) is not None:
             names = {key: keywords.get(key) for key in ("sequence", "time")}
-            keywords = {key: x for key, x in names.items() if x is not None and x in data}
+            names = {key: x for key, x in names.items() if frame.has(x)}
+            keywords = names | {"missing": keywords.get("missing")}
         return self._model.read(data, values=values, **keywords)
 
     def _bound(self, data: Sequences) -> tuple[Process, Values, dict[str, np.ndarray]]:

@@ -12,8 +12,10 @@ import numpy as np
 from ..analysis.matrix import TransitionMatrix
 from ..data import VALUE, Sequences, read
 from ..data.aligned import Labels
-from ..data.arrays import read_array
+from ..data.arrays import read_array, require_one_reading
 from ..data.frames import as_frame
+from ..data.missing import missing_codes, without_codes
+from ..emissions.categorical import Categorical
 from ..emissions.channel import Channel, Emission
 from ..inference.diagnosis import SamplingWarning, sampling_problems
 from ..inference.problem import Problem
@@ -26,7 +28,7 @@ from ..results.fit import Fit
 from ..transitions.dynamics import Dynamics, Transition
 from ..transitions.homogeneous import Homogeneous
 
-_DATA_KEYWORDS = ("value", "sequence", "time", "step", "known_state")
+_DATA_KEYWORDS = ("value", "sequence", "time", "step", "known_state", "missing")
 
 
 class Model(ABC):
@@ -89,6 +91,7 @@ class Model(ABC):
         time: Hashable = None,
         step: Any = None,
         known_state: Any = None,
+        missing: object = None,
         values: bool | None = True,
         may_know: bool = False,
     ) -> Sequences:
@@ -97,7 +100,7 @@ class Model(ABC):
         `values` is False for future steps, and None if `data` may lack the observations. If
         `may_know`, there is a column of known states even where none is given.
         """
-        frame, observed = as_frame(data), self._observed
+        frame, observed, codes = as_frame(data), self._observed, missing_codes(missing)
         if known_state is not None and not self.emissions:
             raise ValueError("known_state= is for hidden models. A chain's data is its states.")
         if VALUE not in observed and (value is not None or frame is None):
@@ -123,14 +126,21 @@ class Model(ABC):
             value = spare[0]
         if not values and not carried and frame is not None:
             carried = frame.names[:1]
+        emission = self.emissions.get(VALUE)
+        vector = emission is not None and emission.vector
+        if frame is None and not vector:
+            require_one_reading(data, labelled=isinstance(emission, Categorical | None))
         found = read(
-            data,
+            frame or data,
             value=value if values else None,
             sequence=sequence,
             time=time,
             step=step,
+            missing=codes,
             columns=carried,
-            vector=getattr(self.emissions.get(VALUE), "vector", False),
+            observed=observed,
+            covariates=[key for key in self.covariates if key not in self.held],
+            vector=vector,
             irregular=self.irregular,
         )
         gaps = np.broadcast_to(np.nan, found.n_steps)
@@ -144,6 +154,8 @@ class Model(ABC):
                     "known_state must name a column of a frame, or else be shaped like the data, "
                     "with None where the state is unknown."
                 )
+        if known_state is not None:
+            columns[KNOWN] = without_codes(columns[KNOWN], codes or (), "known_state")
         sources = found.sources | {KNOWN: known_state if named else "known_state"}
         return replace(found, columns=columns, sources=sources)
 
@@ -163,6 +175,7 @@ class Model(ABC):
         time: Hashable = None,
         step: Any = None,
         known_state: Any = None,
+        missing: object = None,
         **settings: Any,
     ) -> Fit:
         """Draw from the posterior.
@@ -178,16 +191,22 @@ class Model(ABC):
             The time between steps, where times are unevenly spaced.
         known_state : column name, or labels shaped like `data`, optional
             The hidden state where it is known, with gaps elsewhere.
+        missing : value or list of values, optional
+            Codes that stand for gaps, such as -999 or "NA". Common codes are otherwise refused;
+            ``missing=()`` says that they are real.
         **settings
             ``draws=1000, chains=4, tune=400, method="auto", random_seed=None, cores=None,
             target_accept=0.8, max_treedepth=10, progressbar=True``.
         """
-        columns = dict(zip(_DATA_KEYWORDS, (value, sequence, time, step, known_state), strict=True))
+        given = value, sequence, time, step, known_state, missing
+        columns = dict(zip(_DATA_KEYWORDS, given, strict=True))
         return warned(*self.fit_quietly(data, **columns, **settings))
 
     def fit_quietly(self, data: Any, **keywords: Any) -> tuple[Fit, list[str]]:
         """As `fit`, but returning its sampling problems instead of warning of them."""
         columns = {k: x for k in _DATA_KEYWORDS if (x := keywords.pop(k, None)) is not None}
+        if "missing" in columns:
+            columns["missing"] = missing_codes(columns["missing"])  # a copy that can be saved
         settings = Settings.of(keywords)
         problem = self._problem(data, settings.chains * settings.draws, **columns)
         if "known_state" in columns and not isinstance(columns["known_state"], str | int):

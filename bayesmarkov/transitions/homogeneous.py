@@ -1,5 +1,6 @@
 """The same Dirichlet rows at every step, one for each context of `order` states."""
 
+from collections import Counter
 from itertools import product
 from typing import Any
 
@@ -24,9 +25,7 @@ class Homogeneous(Dynamics):
                 f"order={order} on {len(states)} states gives {len(states)}^{order} contexts, past "
                 f"the limit of {MAX_LABELS:,}. Lower the order, or merge states."
             )
-        self.contexts = tuple(
-            " > ".join(map(str, x)) or "any" for x in product(states, repeat=order)
-        )
+        self.contexts = _context_labels(states, order)
         by_state = {"from_state": states, "to_state": states}
         by_context = {"context": self.contexts, "to_state": states}
         if order > 1 and _concerns_last_state(prior, len(states), self.contexts):
@@ -61,6 +60,19 @@ class Homogeneous(Dynamics):
 
     def log_evidence(self, inputs: np.ndarray, pairs: Pairs) -> float:
         return self.rows.log_evidence(pairs.table(self.n_states, self.order))
+
+
+def _context_labels(states: Labels, order: int) -> tuple[str, ...]:
+    """Contexts that would read alike, as with 1 and "1", have their states written by `repr`."""
+    contexts = list(product(states, repeat=order))
+    labels = [" > ".join(map(str, context)) or "any" for context in contexts]
+    for _ in range(2):  # a quoted label can in turn read like one that holds quotes
+        uses = Counter(labels)
+        labels = [
+            label if uses[label] == 1 else " > ".join(map(repr, context))
+            for label, context in zip(labels, contexts, strict=True)
+        ]
+    return tuple(labels)
 
 
 def _concerns_last_state(prior: Any, n_states: int, contexts: Labels) -> bool:

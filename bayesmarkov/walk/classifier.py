@@ -20,7 +20,9 @@ from sklearn.utils.validation import (
 )
 
 from ..analysis.matrix import TransitionMatrix
+from ..data.columns import as_column, plain
 from ..data.limits import require_room, whole_number
+from ..data.numeric import as_number
 from .absorption import absorbing_walk, endings, redrawn
 from .graph import AUTO_NEIGHBOURS, Graph, Scaling
 
@@ -185,8 +187,11 @@ def _read_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
     if y is None:
         raise ValueError("RandomWalkClassifier requires y to be passed, but the target y is None.")
     # As objects, or NumPy would turn a -1 or NaN beside text into text.
-    as_objects = isinstance(y, list | tuple) or (isinstance(y, pd.Series) and y.hasnans)
-    labels = column_or_1d(np.array(y, dtype=object) if as_objects else y, warn=True)
+    if isinstance(y, list | tuple):
+        y = np.array(y, dtype=object)
+    elif np.ndim(y) == 1 and pd.isna(column := as_column(y)).any():
+        y = np.asarray(column.astype(object))  # which also keeps large integers exact
+    labels = column_or_1d(y, warn=True)
     unlabelled = pd.isna(labels)
     marks = [-1] if labels.dtype.kind in "biuf" else [-1, "-1", "-1.0", "nan", ""]
     unlabelled |= pd.Series(labels).isin(marks).to_numpy()
@@ -203,6 +208,12 @@ def _read_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
         check_classification_targets(known)
     codes = np.full(len(labels), -1)
     classes, codes[~unlabelled] = np.unique(known, return_inverse=True)
+    only_ones = len(classes) == 1 and as_number(plain(classes[0])) == 1
+    if only_ones and pd.Series(labels).isin([-1, "-1", "-1.0"]).any():
+        raise ValueError(
+            "y holds only -1 and 1, but -1 means unlabelled, which leaves one class. If -1 is a "
+            "class, recode it, as with np.where(y == -1, 0, y); otherwise label a second class."
+        )
     return classes, codes
 
 

@@ -10,6 +10,7 @@ import pytest
 import xarray as xr
 from numpy.testing import assert_array_equal
 
+import bayesmarkov as bm
 from bayesmarkov.data import VALUE, Sequences, read
 
 X = [2, 1, 1, 2]
@@ -200,3 +201,53 @@ def test_rebuilt_from_its_fields():
 def test_refused(data, keywords, message):
     with pytest.raises(ValueError, match=message):
         read(data, **keywords)
+
+
+GAUSSIAN = bm.HiddenChain(np.full((2, 2), 0.5), bm.emissions.Normal(mu=[0, 1], sigma=1))
+TALL = np.arange(12.0).reshape(6, 2)
+ONE_HOT = np.eye(3, dtype=int)[[0, 1, 2, 2, 1]]
+
+
+@pytest.mark.parametrize("form", [np.asarray, np.ma.array, xr.DataArray])
+def test_rows_of_numbers_that_may_be_steps_are_refused(form):
+    families = bm.emissions.Normal(), bm.emissions.Poisson(), bm.emissions.Regression(lags=1)
+    for call in (GAUSSIAN.score, *(bm.HMM(2, family).fit for family in families)):
+        with pytest.raises(ValueError, match=r"shape \(6, 2\).* list\(X\).*MvNormal"):
+            call(form(TALL))
+    assert GAUSSIAN.score(list(form(TALL))).identical(GAUSSIAN.score(TALL.tolist()))
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        ONE_HOT,
+        ONE_HOT > 0,
+        xr.DataArray(ONE_HOT),
+        np.vstack([ONE_HOT, [np.nan] * 3]),
+        np.eye(9)[:3],
+    ],
+)
+def test_one_hot_rows_are_refused(rows):
+    matrix, fit = bm.TransitionMatrix(np.full((2, 2), 0.5)), bm.MarkovChain().fit([0, 1, 1])
+    estimate = bm.TransitionMatrix.maximum_likelihood
+    for call in (bm.MarkovChain().fit, bm.HMM(2).fit, fit.score, estimate, matrix.log_probability):
+        with pytest.raises(ValueError, match=r"X.argmax\(1\).* list\(X\)"):
+            call(rows)
+
+
+@pytest.mark.parametrize(
+    ("emission", "data", "lengths"),
+    [
+        (bm.emissions.Normal(), TALL.T, [6, 6]),
+        (bm.emissions.Normal(), TALL[:, :1], [6]),
+        (bm.emissions.Normal(), TALL.tolist(), [2] * 6),
+        (bm.emissions.Normal(), xr.DataArray(TALL, dims=("time", "id")), [6, 6]),
+        (bm.emissions.Normal(), xr.DataArray(TALL, dims=("id", "time")), [2] * 6),
+        (bm.emissions.MvNormal(), TALL, [6]),
+        (bm.emissions.Categorical(), np.arange(16_000).reshape(1000, 16) % 3, [16] * 1000),
+        (bm.emissions.Categorical(), list(ONE_HOT), [3] * 5),
+        (bm.emissions.Categorical(), np.vstack([*[ONE_HOT] * 3, [1, 1, 0]]), [3] * 16),
+    ],
+)
+def test_arrays_with_one_reading(emission, data, lengths):
+    assert bm.HMM(2, emission).read(data).lengths.tolist() == lengths

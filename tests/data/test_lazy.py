@@ -1,3 +1,5 @@
+from functools import partial
+
 import dask.dataframe as dd
 import duckdb
 import numpy as np
@@ -7,6 +9,7 @@ import pytest
 from distributed import Client
 
 import bayesmarkov as bm
+from bayesmarkov.data.lazy import count_lazily
 from tests.oracles import graph_likelihood, unsampled
 
 COLUMNS = {"value": "y", "sequence": "id", "time": "t"}
@@ -41,6 +44,16 @@ CASES = {
     "blank row": (pd.concat([panel(), pd.DataFrame({"id": [""], "y": [""]})]), {}),
     "Int64": (numbered("Int64"), {}),
     "floats": (numbered(float), {}),
+    "infinite": (numbered(float).replace({"y": {0: np.inf}}), {}),
+    "large labels": (numbered("Int64").assign(y=lambda x: x["y"] + 2**60), {}),
+    "large labels, no gap": (panel().assign(y=lambda x: x["t"] ** 2 % 5 + 2**60), {}),
+    "large times": (panel(2**60 + np.arange(30))[:70], {"step": 1}),
+    "microseconds": (panel(pd.date_range("2020", periods=30, freq="us")), {}),
+    "coded numbers": (numbered("Int64").replace({"y": {0: -999}}), {"missing": -999}),
+    "coded fractions": (numbered("f4").replace({"y": {0: -9.9}}), {"missing": -9.9}),
+    "coded text": (panel().replace({"y": {"a": "-999 ", "c": "NA"}}), {"missing": [-999, "NA"]}),
+    "coded category": (panel().astype({"y": "category"}), {"missing": "a"}),
+    "real codes": (panel().replace({"y": {"a": "NA"}}), {"missing": ()}),
 }
 
 
@@ -71,6 +84,8 @@ def test_counting_in_the_engine_gives_the_same_likelihood(tmp_path, engine, case
         (panel(np.arange(30) * 1000 + (np.arange(30) > 5)), "unevenly"),
         (panel(MONTHS + pd.to_timedelta(1 * (np.arange(30) == 2), "D")), "unevenly"),
         (panel().drop(columns="t"), "no column 't'"),
+        (panel(np.arange(30) * 10**12 + (np.arange(30) > 5)), "unevenly"),
+        (panel().replace({"y": {"a": "NA"}}), "missing='NA'"),
     ],
 )
 def test_bad_lazy_data_is_named(frame, message):
@@ -85,6 +100,53 @@ def test_new_data_keeps_the_spacing_that_was_counted(case):
     eager, lazy = (CHAIN.fit(x, random_seed=1, **COLUMNS) for x in forms)
     every_other = frame.sort_values(["id", "t"])[::2]
     assert lazy.score(every_other).identical(eager.score(every_other))
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_lazy_frame_needs_times(engine):
+    lazy, keywords = ENGINES[engine](panel()), {"value": "y", "sequence": "id"}
+    fit = CHAIN.fit(panel(), **keywords)
+    known = bm.HiddenChain([[1.0]], pd.DataFrame([[0.2, 0.3, 0.5]], columns=list("abc")))
+    for call in (
+        CHAIN.fit,
+        bm.HMM(2).fit,
+        fit.score,
+        known.score,
+        bm.TransitionMatrix.maximum_likelihood,
+        partial(bm.fit_groups, CHAIN, by="id"),
+        partial(bm.choose_states, bm.HMM(1)),
+    ):
+        with pytest.raises(ValueError, match=r"no fixed order.* time=, or sort and collect"):
+            call(lazy, **keywords)
+
+
+def test_a_lazy_frame_is_collected_once():
+    frame = pl.DataFrame({"g": [0] * 50 + [1] * 50, "t": [*range(50)] * 2})
+    frame = frame.with_columns(y=pl.col("t") * pl.col("g") % 2)
+    runs = []
+
+    def shuffled(rows):
+        runs.append(1)
+        return rows.sample(fraction=1, shuffle=True, seed=len(runs))
+
+    lazy = frame.lazy().map_batches(shuffled)
+    fits = bm.fit_groups(bm.MarkovChain(states=[0, 1]), lazy, "g", value="y", time="t")
+    assert len(runs) == 1
+    assert fits[0]._problem.counts.tolist() == [[49, 0], [0, 0]]
+    assert fits[1]._problem.counts.tolist() == [[0, 25], [24, 0]]
+    fits[1].score(lazy, sequence="g")
+    assert len(runs) == 2
+
+
+def test_codes_in_a_lazy_enum():
+    y = pl.Series(["lo", "NA", "hi", "hi", "lo"], dtype=pl.Enum(["lo", "NA", "hi"]))
+    lazy = pl.LazyFrame({"t": range(5), "y": y})
+    with pytest.raises(ValueError, match="missing='NA'"):
+        CHAIN.fit(lazy, value="y", time="t")
+    counts = count_lazily(lazy, None, value="y", time="t", missing="NA")
+    assert counts.states == ("lo", "hi")
+    assert counts.table.tolist() == [[0, 0], [1, 1]]
+    assert counts.longer.tolist() == [[0, 1, 2, 1]]
 
 
 def test_parquet_larger_than_the_engines_memory(tmp_path):

@@ -40,7 +40,7 @@ DICTIONARY = pd.ArrowDtype(pa.dictionary(pa.int8(), pa.string()))
         (pd.Series(["b", "a"], dtype=DICTIONARY), None, [1, 0], ("a", "b")),
         ([-1, 0, 1], None, [0, 1, 2], (-1, 0, 1)),
         ([-1, 1], None, [0, 1], (-1, 1)),
-        ([-2, -1, 2], None, [0, 1, 2], (-2, -1, 2)),
+        ([-3, -2, 2], None, [0, 1, 2], (-3, -2, 2)),
         (["a", "b"], ["c", "b", "a"], [2, 1], ("c", "b", "a")),
         (["a", "A"], ["a", "A"], [0, 1], ("a", "A")),
         (["2", "1.0", " 1"], np.array([1, 2]), [1, 0, 0], (1, 2)),
@@ -76,16 +76,6 @@ def test_labels(data, declared, codes, labels):
 def test_refused_labels(data, declared, message):
     with pytest.raises(ValueError, match=message):
         read(data).labels(declared=declared, argument="symbols")
-
-
-@pytest.mark.parametrize(
-    "data",
-    [[0, -1, 1, 2], [0, -999, 1], [-1, -99, 1], ["1", "-99"], np.array(["a", np.nan]), ["a", "NA"]],
-)
-def test_missing_value_codes_warn(data):
-    with pytest.warns(UserWarning, match=r"step 1\), which is being taken as a state") as caught:
-        assert read(data).labels().codes.min() == 0
-    assert [warning.filename for warning in caught] == [__file__]
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 import arviz as az
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from scipy import sparse, stats
 from sklearn.datasets import load_digits, load_wine, make_moons
@@ -161,3 +162,16 @@ def test_draws_come_from_dirichlet_rows(form):
 def test_bad_input(model, X, y, message):
     with pytest.raises(ValueError, match=message):
         model.fit(X, y)
+
+
+@pytest.mark.parametrize("y", [[-1, -1, 1, 1], np.array([-1.0, np.nan, 1, 1]), ["-1", "1"] * 2])
+def test_minus_one_and_one_are_not_two_classes(y):
+    with pytest.raises(ValueError, match=r"-1 means unlabelled.* recode"):
+        Walk().fit([[0], [1], [5], [6]], y)
+
+
+@pytest.mark.parametrize("form", [list, pl.Series, lambda y: pd.Series(y, dtype="Int64")])
+def test_large_classes_stay_apart(form):
+    a, b = 2**60 + 1, 2**60 + 2
+    found = Walk().fit([[0], [1], [5], [6]], form([a, None, None, b])).transduction_
+    assert found.tolist() == [a, a, b, b]
