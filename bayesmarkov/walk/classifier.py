@@ -189,7 +189,7 @@ def _read_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
     # As objects, or NumPy would turn a -1 or NaN beside text into text.
     if isinstance(y, list | tuple):
         y = np.array(y, dtype=object)
-    elif np.ndim(y) == 1 and pd.isna(column := as_column(y)).any():
+    elif len(getattr(y, "shape", ())) == 1 and pd.isna(column := as_column(y)).any():
         y = np.asarray(column.astype(object))  # which also keeps large integers exact
     labels = column_or_1d(y, warn=True)
     unlabelled = pd.isna(labels)
