@@ -1,167 +1,261 @@
-"""Covariates: formulas that are checked before they are evaluated, and their columns."""
+"""Reading a formula into terms. Its text is read once, here, and is never run as Python."""
 
 import ast
 import re
-import warnings
-from typing import Any
-
-import numpy as np
-import pandas as pd
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import NamedTuple, NoReturn
 
 from .columns import listing
-from .numeric import as_number
-from .sequences import Sequences
 
-TRANSFORMS = ("C", "I", "abs", "bs", "center", "cos", "exp", "log", "poly", "scale", "sin", "sqrt")
-_SYNTAX = (ast.Expression, ast.BinOp, ast.UnaryOp, ast.Compare, ast.Call, ast.keyword, ast.Name)
-_OPERATORS = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.Pow, ast.USub, ast.cmpop, ast.Load)
-_CONTEXT = {"abs": np.abs, "cos": np.cos, "sin": np.sin, "sqrt": np.sqrt}
-LEARNED_FROM_DATA = re.compile(r"\b(bs|center|poly|scale)\s*\(")
-_IN_C = re.compile(r"C\((\w+|`[^`]*`)\)")
-_LONGEST, _HIGHEST_POWER, _LARGEST_ARGUMENT = 2000, 4, 100
+# Each function's arguments after the first, which are all small numbers.
+FUNCTIONS: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(("C", "I", "abs", "center", "cos", "exp", "log", "sin", "sqrt"), ()),
+    "bs": ("df", "knots", "degree", "include_intercept", "lower_bound", "upper_bound"),
+    "poly": ("degree", "raw"),
+    "scale": ("center", "scale", "ddof"),
+}
+LEARNING = ("bs", "center", "poly", "scale")
+_LONGEST, _DEEPEST, _LONGEST_FACTOR, _MOST_TERMS = 2000, 30, 150, 500
+_HIGHEST_POWER, _LARGEST_ARGUMENT = 4, 100
 
+_TOKEN = re.compile(
+    r"""(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?(?![\w.]))
+      | (?P<name>[\w.]*\w[\w.]*|`[^`]+`)
+      | (?P<symbol>\*\*|[<>=!]=|%in%|\S)""",
+    re.VERBOSE,
+)
+_ARITHMETIC = {"+": ast.Add, "-": ast.Sub, "*": ast.Mult, "/": ast.Div, "**": ast.Pow}
+_COMPARISONS = {
+    "<": ast.Lt,
+    "<=": ast.LtE,
+    ">": ast.Gt,
+    ">=": ast.GtE,
+    "==": ast.Eq,
+    "!=": ast.NotEq,
+}
 
-def formula_columns(formula: Any) -> tuple[str, ...]:
-    """The columns that `formula` reads. It may hold only columns, operators and `TRANSFORMS`."""
-    import formulaic
-
-    if not isinstance(formula, str) or "~" in formula or len(formula) > _LONGEST:
-        raise ValueError(
-            f"formula must be text such as 'age + sex', with no '~' and at most {_LONGEST:,} "
-            f"characters, not {formula!r}."
-        )
-    # Crossing terms costs time that is exponential in the power, already when parsing.
-    powers = re.findall(r"\)\s*(?:\*\*|\^)\s*(\d+)", formula)
-    if any(int(power) > _HIGHEST_POWER for power in powers):
-        raise ValueError(f"formula raises a bracket past the power {_HIGHEST_POWER}. Lower it.")
-    try:
-        factors = [factor for term in formulaic.Formula(formula) for factor in term.factors]
-        names = [name for factor in factors for name in _read_by(factor)]
-    except (formulaic.errors.FormulaicError, SyntaxError, AttributeError) as error:
-        raise ValueError(f"formula {formula!r} cannot be parsed: {error}") from None
-    return tuple(dict.fromkeys(names))
-
-
-def _read_by(factor: Any) -> list[str]:
-    if factor.eval_method.value != "python":
-        return [factor.expr] if factor.eval_method.value == "lookup" else []
-    quoted = re.findall(r"`([^`'\"\\]*)`", factor.expr)
-    nodes = list(ast.walk(ast.parse(re.sub(r"`[^`'\"\\]*`", "_", factor.expr), mode="eval")))
-    if not all(map(_is_allowed, nodes)):
-        raise ValueError(
-            f"formula holds {factor.expr!r}, but may hold only columns, numbers, arithmetic, "
-            f"comparisons and {listing(TRANSFORMS)}. Compute anything else as a column."
-        )
-    functions = [node.func for node in nodes if isinstance(node, ast.Call)]
-    names = [node.id for node in nodes if isinstance(node, ast.Name) and node not in functions]
-    return quoted + [name for name in names if name != "_"]
+type Term = tuple[str, ...]
+"""A product of factors, by their names. The empty one is the intercept."""
 
 
-def _is_allowed(node: ast.AST) -> bool:
-    if isinstance(node, ast.Call):
-        sizes = [x.value for x in node.keywords] + node.args[1:]
-        small = all(
-            isinstance(x, ast.Constant) and abs(as_number(x.value) or 0) <= _LARGEST_ARGUMENT
-            for x in sizes
-        )
-        return small and getattr(node.func, "id", None) in TRANSFORMS
-    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Pow):
-        return any(isinstance(x, ast.Name) for x in ast.walk(node.left))
-    return isinstance(node, _SYNTAX + _OPERATORS) or (
-        isinstance(node, ast.Constant) and isinstance(node.value, int | float)
-    )
+class Formula(NamedTuple):
+    """The terms but the intercept, by rising degree, and the expression of each of their factors.
 
-
-class Covariates:
-    """A formula, with the levels and scalings that it found in the data that it was bound to.
-
-    `terms` leaves out the intercept. Levels and scalings come from the steps `used`; without
-    those, as for known coefficients, levels are all that a column holds or declares.
+    In an expression, a `Name` is a column as it was written, with any backticks.
     """
 
-    def __init__(self, formula: str | None, data: Sequences, used: np.ndarray | None) -> None:
-        self.columns = () if formula is None else formula_columns(formula)
-        self.terms: tuple[str, ...] = ()
-        if not self.columns:
-            return
-        import formulaic
+    terms: tuple[Term, ...]
+    factors: dict[str, ast.expr]
 
-        parsed = formulaic.Formula(formula)
-        factors = [factor for term in parsed for factor in term.factors]
-        bare = {
-            x for factor in factors if not _IN_C.fullmatch(factor.expr) for x in _read_by(factor)
-        }
-        self._is_number = {x: x in bare and _holds_numbers(data, x) for x in self.columns}
-        frame = self._frame(data, used if used is not None and len(used) else None).dropna()
-        if frame.empty:
-            raise ValueError(
-                f"No row of the data has all of {listing(self.columns)}. Fill them in."
-            )
-        for name, column in frame.select_dtypes("category").items():
-            if column.nunique() > max(50, 0.9 * len(column)):
-                raise ValueError(
-                    f"The covariate {name!r} has {column.nunique():,} levels, and hardly any "
-                    "occurs twice. Convert it to numbers, or leave it out."
-                )
-        matrix = _evaluated(parsed, frame)
-        if "Intercept" not in matrix.columns or "Intercept" in self.columns:
-            raise ValueError("formula removes or names the intercept. Leave it as it is.")
-        self._specification = matrix.model_spec
-        self.terms = tuple(matrix.columns.drop("Intercept"))
+    @property
+    def columns(self) -> tuple[str, ...]:
+        names = (name for factor in self.factors.values() for name in columns_in(factor))
+        return tuple(dict.fromkeys(names))
 
-    def _frame(self, data: Sequences, steps: np.ndarray | None) -> pd.DataFrame:
-        def column(name: str) -> Any:
-            if self._is_number[name]:
-                return data.numbers(name)[slice(None) if steps is None else steps]
-            levels = pd.Categorical.from_codes(*data.categories(name))
-            return levels if steps is None else levels[steps].remove_unused_categories()
-
-        return pd.DataFrame({name: column(name) for name in self.columns})
-
-    def matrix(self, data: Sequences, needed: np.ndarray) -> np.ndarray:
-        """The terms (len(needed), terms) at the steps `needed`."""
-        if not self.columns or not len(needed):
-            return np.zeros((len(needed), len(self.terms)))
-        frame, missing = self._frame(data, needed), np.zeros(data.n_steps, bool)
-        for name in self.columns:
-            missing[needed] = frame[name].isna()
-            data.require_filled(name, missing, needed)
-        matrix = _evaluated(self._specification, frame)[list(self.terms)]
-        values = matrix.to_numpy(float)
-        for row, term in np.argwhere(~np.isfinite(values)):
-            raise ValueError(
-                f"The term {self.terms[term]} is {values[row, term]} at {data.row(needed[row])}. "
-                "Correct the covariate, or change the formula."
-            )
-        return values
+    @property
+    def functions(self) -> set[str]:
+        nodes = (node for factor in self.factors.values() for node in ast.walk(factor))
+        return {ast.unparse(node.func) for node in nodes if isinstance(node, ast.Call)}
 
 
-def _holds_numbers(data: Sequences, name: str) -> bool:
-    """Text counts as numbers if most of it is, so that a stray word is an error and no level."""
-    column = data.columns[name]
-    if column.dtype.kind in "mM":
+def columns_in(expression: ast.expr) -> list[str]:
+    nodes = list(ast.walk(expression))
+    functions = [node.func for node in nodes if isinstance(node, ast.Call)]
+    return [x.id.strip("`") for x in nodes if isinstance(x, ast.Name) and x not in functions]
+
+
+def parse(text: object) -> Formula:
+    """Read Wilkinson's notation, such as ``"age * C(ward) + I(dose ** 2)"``. None has no terms."""
+    if text is None:
+        return Formula((), {})
+    if not isinstance(text, str) or len(text) > _LONGEST:
         raise ValueError(
-            f"The covariate {name!r} holds times. Convert it to a number, such as days."
+            f"formula must be text such as 'age + sex', of at most {_LONGEST:,} characters, not "
+            f"{text!r:.80}."
         )
-    if isinstance(column, pd.Categorical) or column.dtype.kind in "biuf":
-        return not isinstance(column, pd.Categorical)
-    present = data.frame([name])[name].dropna()[:1000]
-    return sum(as_number(value) is not None for value in present) > len(present) / 2
+    return _parsed(text)
 
 
-def _evaluated(formula: Any, frame: pd.DataFrame) -> Any:
-    import formulaic
+@lru_cache(maxsize=256)
+def _parsed(text: str) -> Formula:
+    parser = _Parser(text)
+    terms = parser.sum([()]) if text.strip() else [()]
+    parser.expect("")
+    if () not in terms:
+        parser.fail("it removes the intercept. Leave that in")
+    terms = sorted(filter(None, terms), key=lambda x: sum(map(parser.is_variable, x)))
+    if any(not any(map(parser.is_variable, term)) for term in terms):
+        parser.fail("a term names no column")
+    return Formula(tuple(terms), {name: parser.factors[name] for term in terms for name in term})
 
-    with warnings.catch_warnings(), np.errstate(all="ignore"):
-        warnings.simplefilter("error", formulaic.errors.DataMismatchWarning)
-        try:
-            return formula.get_model_matrix(frame, context=_CONTEXT, na_action="ignore")
-        except formulaic.errors.DataMismatchWarning as error:
-            levels = re.search(r"\{.*\}", str(error))
-            raise ValueError(
-                f"The covariates {listing(frame.columns)} hold a level that the fitted data did "
-                f"not have: {levels[0] if levels else error}. Use a fitted level, or fit again "
-                "with that level present."
-            ) from None
-        except formulaic.errors.FormulaicError as error:
-            raise ValueError(f"formula cannot be evaluated: {error}") from None
+
+class _Parser:
+    """Recursive descent: one method for each level of precedence, the loosest first."""
+
+    def __init__(self, text: str) -> None:
+        self.text, self.at, self.depth = text, 0, 0
+        self.tokens = [(x.lastgroup, x[0]) for x in _TOKEN.finditer(text)] + [("end", "")]
+        self.factors: dict[str, ast.expr] = {}
+
+    def fail(self, fault: str) -> NoReturn:
+        raise ValueError(f"formula {self.text!r} cannot be read: {fault}.")
+
+    def take(self, *wanted: str) -> str | None:
+        """Step over the next token, if it is one of those `wanted`."""
+        if (token := self.tokens[self.at][1]) not in wanted:
+            return None
+        self.at += bool(token)
+        self.depth += (token in ("(", "[", "{")) - (token in (")", "]", "}"))
+        if self.depth > _DEEPEST:
+            self.fail(f"its brackets are over {_DEEPEST} deep")
+        return token
+
+    def expect(self, *wanted: str) -> None:
+        if self.take(*wanted) is None:
+            token = self.tokens[self.at][1]
+            self.fail(
+                f"{f'{token!r} is out of place' if token else 'it ends too soon'}. It may hold "
+                "only columns (odd names in `backticks`), numbers, arithmetic, comparisons and "
+                f"{listing(list(FUNCTIONS))}. Compute anything else as a column"
+            )
+
+    def is_variable(self, factor: str) -> bool:
+        return bool(columns_in(self.factors[factor]))
+
+    # Terms
+
+    def distinct(self, terms: Iterable[Term]) -> list[Term]:
+        found: dict[frozenset[str], Term] = {}
+        for term in terms:
+            found.setdefault(frozenset(term), tuple(dict.fromkeys(term)))
+            if len(found) > _MOST_TERMS:
+                self.fail(f"it has over {_MOST_TERMS} terms. Cross fewer columns")
+        return list(found.values())
+
+    def crossed(self, left: list[Term], right: list[Term]) -> list[Term]:
+        return self.distinct(a + b for a in left for b in right)
+
+    def sum(self, terms: list[Term]) -> list[Term]:
+        sign = self.take("+", "-") or "+"
+        while True:
+            while again := self.take("+", "-"):
+                sign = "+" if again == sign else "-"
+            if self.take("0"):
+                sign, others = "-" if sign == "+" else "+", [tuple[str, ...]()]
+            else:
+                others = self.product()
+            removed = set(map(frozenset, others)) if sign == "-" else set()
+            terms = [x for x in self.distinct(terms + others) if frozenset(x) not in removed]
+            if not (sign := self.take("+", "-") or ""):
+                return terms
+
+    def product(self) -> list[Term]:
+        left = self.interaction()
+        while operator := self.take("*", "/", "%in%"):
+            right = self.interaction()
+            if operator == "*":
+                left = self.distinct(left + right + self.crossed(left, right))
+            else:
+                outer, inner = (left, right) if operator == "/" else (right, left)
+                left = self.distinct(outer + self.crossed([sum(outer, ())], inner))
+        return left
+
+    def interaction(self) -> list[Term]:
+        terms = self.power()
+        while self.take(":"):
+            terms = self.crossed(terms, self.power())
+        return terms
+
+    def power(self) -> list[Term]:
+        terms = base = self.group()
+        if self.take("**", "^"):
+            if not (power := self.take(*map(str, range(1, _HIGHEST_POWER + 1)))):
+                self.fail(f"terms are crossed to a power from 1 to {_HIGHEST_POWER} only")
+            for _ in range(int(power) - 1):
+                terms = self.crossed(terms, base)
+        return terms
+
+    def group(self) -> list[Term]:
+        if bracket := self.take("(", "["):
+            terms = self.sum([])
+            self.expect(")" if bracket == "(" else "]")
+            return terms
+        if self.take("1"):
+            return [()]
+        self.opening = self.at
+        if self.take("{"):
+            factor = self.comparison()
+            self.expect("}")
+        else:
+            factor = self.atom()
+        name = factor.id.strip("`") if isinstance(factor, ast.Name) else ast.unparse(factor)
+        known = self.factors.setdefault(name, factor)
+        if name == "Intercept" or type(known) is not type(factor):
+            self.fail(f"the column {name!r} has the name of a term. Rename it")
+        return [(name,)]
+
+    # The expression of a factor
+
+    def comparison(self) -> ast.expr:
+        left = self.operations(("+", "-"), ("*", "/"))
+        if operator := self.take(*_COMPARISONS):
+            right = self.operations(("+", "-"), ("*", "/"))
+            return ast.Compare(left, [_COMPARISONS[operator]()], [right])
+        return left
+
+    def operations(self, *levels: tuple[str, ...]) -> ast.expr:
+        if not levels:
+            return self.signed()
+        left = self.operations(*levels[1:])
+        while operator := self.take(*levels[0]):
+            left = ast.BinOp(left, _ARITHMETIC[operator](), self.operations(*levels[1:]))
+        return left
+
+    def signed(self) -> ast.expr:
+        if self.at - self.opening > _LONGEST_FACTOR:
+            self.fail("an expression is too long. Compute it as a column")
+        if self.take("-"):
+            return ast.UnaryOp(ast.USub(), self.signed())
+        if self.take("("):
+            base = self.comparison()
+            self.expect(")")
+        else:
+            base = self.atom()
+        return ast.BinOp(base, ast.Pow(), self.signed()) if self.take("**") else base
+
+    def atom(self) -> ast.expr:
+        kind, token = self.tokens[self.at]
+        if kind not in ("number", "name"):
+            self.expect()
+        self.at += 1
+        if kind == "number":
+            return ast.Constant(int(token) if token.isdigit() and len(token) < 19 else float(token))
+        if token in ("True", "False"):
+            return ast.Constant(token == "True")
+        return self.call(token) if token in FUNCTIONS and self.take("(") else ast.Name(token)
+
+    def call(self, function: str) -> ast.expr:
+        names, arguments = FUNCTIONS[function], [self.comparison()]
+        keywords: dict[str, ast.expr] = {}
+        while self.take(",") and self.tokens[self.at][1] != ")":
+            if name := self.take(*(x for x in names[len(arguments) - 1 :] if x not in keywords)):
+                self.expect("=")
+            value = self.signed()
+            number = value.operand if isinstance(value, ast.UnaryOp) else value
+            sized = not (name or "").endswith("bound") and function != "scale"
+            if (
+                not isinstance(number, ast.Constant)
+                or (sized and abs(ast.literal_eval(number)) > _LARGEST_ARGUMENT)
+                or (not name and (keywords or len(arguments) > len(names)))
+            ):
+                self.fail(
+                    f"{function}() takes a column"
+                    + f", then numbers up to {_LARGEST_ARGUMENT} for {listing(names)}" * bool(names)
+                )
+            if name:
+                keywords[name] = value
+            else:
+                arguments.append(value)
+        self.expect(")")
+        return ast.Call(ast.Name(function), arguments, [ast.keyword(*x) for x in keywords.items()])

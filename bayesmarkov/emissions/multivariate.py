@@ -8,6 +8,8 @@ import numpy as np
 
 from ..data import Sequences
 from ..data.aligned import Labels
+from ..data.columns import listing
+from ..data.covariates import is_constant
 from ..priors.covariance import covariance
 from ..priors.domains import REAL
 from ..priors.named import Named, as_stated
@@ -16,6 +18,8 @@ from .channel import Channel, Observations
 from .defaults import location_prior, spread_prior
 from .family import Parametric, along, per_state, pooled, require_observed
 from .starts import members, random_groups
+
+_COLLINEAR = 1e-5  # the share of a column's sd that the others leave: past single precision
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +71,8 @@ class MvNormal(Parametric):
         def stacked(priors: list[Named]) -> Named:
             return Named(priors[0].name, tuple(np.transpose([p.arguments for p in priors])))
 
+        if self.cov is None:
+            _require_full_rank(y, dimensions, data.subject(key))
         axes = self.axes("mu", states) | rows
         mu = self.parameter("mu", prefix, axes, lambda: stacked(each(location_prior)))
         axes = self.axes("cov", states) | rows | columns
@@ -87,6 +93,27 @@ class MvNormal(Parametric):
             excesses, floors, _ = zip(*each(spread_prior), strict=True)
             cov = covariance(f"{prefix}cov", axes, stacked([*excesses]), self.eta, np.array(floors))
         return Vectors(key, mu, cov, rows | columns, len(states))
+
+
+def _require_full_rank(y: np.ndarray, dimensions: Labels, subject: str) -> None:
+    """A covariance that can shrink onto a line or plane has a likelihood with no bound."""
+    for name, column in zip(dimensions, y.T, strict=True):
+        if len(seen := column[~np.isnan(column)]) > 1 and is_constant(seen):
+            raise ValueError(
+                f"Dimension {name!r} of {subject} is always {seen[0]:.10g}, so it has no spread to "
+                "learn. Leave it out."
+            )
+    whole = y[~np.isnan(y).any(1)]
+    if len(whole) <= y.shape[1] + 1 or is_constant(whole).any():
+        return
+    triangle = np.linalg.qr((whole - whole.mean(0)) / whole.std(0) / np.sqrt(len(whole)), "r")
+    for j in np.flatnonzero(np.abs(triangle.diagonal()) < _COLLINEAR):
+        weights = np.linalg.solve(triangle[:j, :j], triangle[:j, j])
+        sources = [dimensions[i] for i in np.flatnonzero(np.abs(weights) > 100 * _COLLINEAR)]
+        raise ValueError(
+            f"Dimension {dimensions[j]!r} of {subject} is a linear function of {listing(sources)}, "
+            "so the covariance would be singular. Leave one of them out."
+        )
 
 
 class Vectors(Channel):

@@ -9,7 +9,8 @@ import numpy as np
 
 from ..data import Sequences
 from ..data.aligned import Labels
-from ..data.formula import Covariates, formula_columns
+from ..data.covariates import Covariates, is_constant
+from ..data.formula import parse
 from ..data.limits import whole_number
 from ..priors.domains import POSITIVE, REAL
 from ..priors.entries import stated_parameter
@@ -22,6 +23,8 @@ from .defaults import floor_of, location_prior, spread_of, spread_prior
 from .family import Parametric, along, per_state, pooled, require_observed
 from .lagged import filled_gaps
 from .starts import members, random_groups
+
+_MOST_LAGS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,12 +60,14 @@ class Regression(Parametric):
     def __post_init__(self) -> None:
         super().__post_init__()
         object.__setattr__(self, "lags", whole_number(self.lags, "lags", least=0))
+        if self.lags > _MOST_LAGS:
+            raise ValueError(f"lags={self.lags:,} is past the limit of {_MOST_LAGS:,}. Lower it.")
         if not self.columns and not self.lags:
             raise ValueError("Regression needs formula= or lags=. With neither, use Normal.")
 
     @property
     def columns(self) -> tuple[Hashable, ...]:
-        return () if self.formula is None else formula_columns(self.formula)
+        return parse(self.formula).columns
 
     def bind(self, data: Sequences, key: Hashable, states: Labels, prefix: str) -> Channel:
         return Regressed(self, data, key, states, prefix)
@@ -89,7 +94,9 @@ class Regressed(Channel):
                 f"{model.formula!r} gives no term, as this data has one level. Declare all levels "
                 "in a pandas Categorical, or use Normal."
             )
-        rows = self.observe(data).distinct
+        rows, codes, _ = self.observe(data)
+        if model.coefficients is None:
+            self.covariates.require_varying(data, np.flatnonzero(codes >= 0))
         self.centre = rows.mean(0) if len(rows) else np.zeros(rows.shape[1])
         defaults = cache(lambda: _default_priors(require_observed(data, key, rows), self.lags))
 
@@ -240,7 +247,7 @@ def _least_squares(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _scales(x: np.ndarray) -> np.ndarray:
-    return np.where(np.ptp(x, axis=0) > 0, x.std(0), 1.0)
+    return np.where(is_constant(x), 1.0, x.std(0))
 
 
 def _default_priors(rows: np.ndarray, lags: int) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..data.aligned import Labels
+from ..data.covariates import is_constant
 from ..priors.domains import REAL
 from ..priors.entries import stated_parameter
 from ..priors.mapped import Mapped, positions_in, scattered
@@ -26,7 +27,7 @@ def coefficients(
     mask = np.repeat(moves[..., None], len(terms), axis=-1)
     basis, first = np.eye(len(terms)), len(terms) - x.shape[1]
     if given is None and len(x):
-        basis[first:] /= np.where(np.ptp(x, axis=0) > 0, x.std(0), 1.0)[:, None]
+        basis[first:] /= np.where(is_constant(x), 1.0, x.std(0))[:, None]
         basis[first:, :first] = -(x.mean(0) * basis.diagonal()[first:])[:, None]
     if are_numbers(given) and np.ndim(given) and np.shape(given)[-1] not in (1, len(terms)):
         raise ValueError(

@@ -9,7 +9,8 @@ import numpy as np
 
 from ..data import Sequences
 from ..data.aligned import Labels
-from ..data.formula import Covariates, formula_columns
+from ..data.covariates import Covariates
+from ..data.formula import parse
 from ..priors.named import are_numbers, as_stated
 from ..priors.parameter import Values, lifted
 from . import effects
@@ -49,7 +50,7 @@ class Logit(Transition):
 
     @property
     def columns(self) -> tuple[Hashable, ...]:
-        return formula_columns(self.formula)
+        return parse(self.formula).columns
 
     def bind(self, data: Sequences, states: Labels, codes: np.ndarray | None) -> Dynamics:
         return Odds(self, data, states)
@@ -76,6 +77,8 @@ class Odds(Dynamics):
         self.covariates = Covariates(model.formula, data, None if fixed else data.departures)
         self.terms = ("Intercept", *self.covariates.terms)
         x = self.covariates.matrix(data, data.departures)
+        if model.coefficients is None:
+            self.covariates.require_varying(data, data.departures)
         self.parameters = (effects.coefficients(model.coefficients, states, self.terms, moves, x),)
 
     @property

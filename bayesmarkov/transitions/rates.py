@@ -11,7 +11,8 @@ from ..analysis.rates import transition_matrices, uniformised
 from ..analysis.structure import Structure
 from ..data import Sequences
 from ..data.aligned import Labels, position
-from ..data.formula import Covariates, formula_columns
+from ..data.covariates import Covariates
+from ..data.formula import parse
 from ..data.pairs import Pairs
 from ..data.unseen import elapsed
 from ..priors.domains import NON_NEGATIVE
@@ -68,7 +69,7 @@ class Rates(Transition):
 
     @property
     def columns(self) -> tuple[Hashable, ...]:
-        return () if self.formula is None else formula_columns(self.formula)
+        return parse(self.formula).columns
 
     def bind(self, data: Sequences, states: Labels, codes: np.ndarray | None) -> Dynamics:
         return Continuous(self, data, states, codes)
@@ -120,6 +121,8 @@ class Continuous(Dynamics):
         used = None if are_numbers(model.coefficients) else data.departures
         self.covariates = Covariates(model.formula, data, used)
         x = self.covariates.matrix(data, data.departures)
+        if model.coefficients is None:
+            self.covariates.require_varying(data, data.departures)
         self.origin = x.mean(0) if model.rates is None and len(x) else np.zeros(x.shape[1])
         if terms := self.covariates.terms:
             self.parameters += (

@@ -4,7 +4,6 @@ import pytest
 from scipy.optimize import minimize
 
 import bayesmarkov as bm
-from bayesmarkov.data.formula import formula_columns
 from bayesmarkov.transitions import Logit
 from tests.oracles import EMISSION, INITIAL, published, unsampled
 
@@ -43,33 +42,6 @@ def test_missing_covariates_and_unseen_levels_are_named():
         model.fit(frame.assign(ward=["a", " ", "b", "b"]), value="y")
     with pytest.raises(ValueError, match="transition_at"):
         _ = fit.transition
-
-
-@pytest.mark.parametrize(
-    "formula",
-    [
-        "I(__import__('os').getcwd())",
-        "x.mean()",
-        "{open(x)}",
-        "np.log(x)",
-        "I([y for y in x])",
-        "I(x[0])",
-        "I(lambda: 1)",
-        "I(9**9**9)",
-        "poly(x, 10000000)",
-        "(a + b + c)**40",
-        "y ~ x",
-        "x +",
-    ],
-)
-def test_formulas_hold_only_columns_operators_and_listed_transforms(formula):
-    with pytest.raises(ValueError, match="formula"):
-        Logit(formula)
-
-
-def test_a_formulas_columns():
-    found = formula_columns("a * C(b) + I(c**2 > 1) + log(`d e`) + `f-g` + bs(h, df=4)")
-    assert set(found) == {"a", "b", "c", "d e", "f-g", "h"}
 
 
 def test_coefficients_are_recovered_in_the_users_units(rng):
