@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from pytensor.link.numba.dispatch.basic import numba_njit
 from pytensor.link.numba.linker import NumbaLinker
 
 from ..priors.parameter import Values
+from ..tensor.output import WriteGradient
 from .process import Process
 
 _UNCOMPILED = Mode("py", optimizer=None)
@@ -36,11 +37,15 @@ def _compile(frozen: Any) -> Any:
     graph = frozen.unfreeze()
     logp = rewrite_pregrad(graph.outputs[0])
     mode = Mode(_ThreadedLinker(), get_mode("NUMBA").provided_optimizer)
-    outputs = [logp, pytensor.grad(logp, graph.inputs[0])]
+    (position, *data), buffer = graph.inputs, pt.dvector()
     with warnings.catch_warnings():
         # Without a C compiler PyTensor fuses smaller loops, and says so.
         warnings.filterwarnings("ignore", "Loop fusion failed")
-        return pm.pytensorf.compile(graph.inputs, outputs, mode=mode, on_unused_input="ignore")
+        # pm.Interpolated's density is Python code, with an old style of gradient.
+        warnings.filterwarnings("ignore", "Numba will use object mode|SplineWrapper")
+        output = WriteGradient()(logp, pytensor.grad(logp, position), buffer)
+        inputs = [*data, position, buffer]
+        return pm.pytensorf.compile(inputs, [output], mode=mode, on_unused_input="ignore")
 
 
 class Density:
@@ -61,7 +66,9 @@ class Density:
         self._constrain = pytensor.function(
             batches, batched, mode=_UNCOMPILED, on_unused_input="ignore"
         )
-        self.function, self._data = self._joined(model.logp())
+        self.function, data = self._joined(model.logp())
+        # Takes a position and a buffer for the gradient, and runs no Python code.
+        self.compiled = partial(self.function.vm.jit_fn, *data)
 
     def _joined(self, logp: Any) -> tuple[Any, list[np.ndarray]]:
         """Compile `logp` with all data as arguments, which makes it safe to share."""
@@ -79,8 +86,8 @@ class Density:
         return function, [*map(np.array, self._edges), *(x.get_value(borrow=True) for x in shared)]
 
     def __call__(self, position: np.ndarray) -> tuple[float, np.ndarray]:
-        logp, gradient = self.function.vm.jit_fn(position, *self._data)
-        return float(logp), gradient
+        gradient = np.empty(self.size)
+        return self.compiled(position, gradient)[0], gradient
 
     def _unconstrained(self, values: Values) -> list[np.ndarray]:
         free: Values = {}

@@ -1,11 +1,10 @@
 """Sampler plumbing: one nutpie chain per start, in threads that share a compiled density."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from ctypes import pythonapi
-from itertools import count
-from threading import Event, local
+from functools import partial
+from threading import Event
 
 import numpy as np
 import nutpie
@@ -28,17 +27,25 @@ _STATISTICS = {
 }
 
 
-_thread = local()
+def _answers(
+    density: Density, mode: Mode, failures: list[Exception]
+) -> Generator[tuple[float, np.ndarray], np.ndarray]:
+    """Answers each point z that is sent with the log density and gradient there.
 
-
-def _keep_thread_state(wanted: bool) -> None:
-    """Python builds and frees a thread state for each call from one of nutpie's threads, with
-    system calls that stall the other chains too. Holding on to it halves the time of a small fit.
+    In z the mode is about standard normal, which makes nutpie's diagonal adaptation as efficient
+    as its low-rank one. This is a generator, and calls no Python function, because each such call
+    from one of nutpie's threads maps memory for a new stack: that doubles the time of a small fit.
     """
-    if wanted and not hasattr(_thread, "hold"):
-        _thread.hold = pythonapi.PyGILState_Ensure()
-    elif not wanted and hasattr(_thread, "hold"):
-        pythonapi.PyGILState_Release(vars(_thread).pop("hold"))
+    compiled, centre, root, gradient = density.compiled, mode.position, mode.root, 0 * mode.position
+    multiply = np.matmul if root.ndim == 2 else np.multiply
+    value = np.nan
+    while True:
+        z = yield value, multiply(gradient, root)
+        try:
+            [value] = compiled(centre + multiply(root, z), gradient)
+        except Exception as error:  # inside nutpie it would become a Rust panic
+            value = np.nan
+            failures.append(error)
 
 
 def run_chains(
@@ -46,43 +53,31 @@ def run_chains(
     modes: list[Mode],
     settings: Settings,
     rng: np.random.Generator,
-    tick: Callable[[], object],
+    advance: Callable[[int], object],
 ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """Positions (chains, draws, n) and statistics (chains, draws). Chains take modes in turn."""
     stopped = Event()
     failures: list[Exception] = []
 
     def run(mode: Mode, seed: int) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-        # The chain moves in coordinates where its mode is about standard normal, which
-        # makes nutpie's diagonal adaptation as efficient as its low-rank one.
-        centre, root = mode.position, mode.root
-        multiply = np.dot if root.ndim == 2 else np.multiply
-
-        drawn = count(1)
-
-        def logp(z: np.ndarray) -> tuple[float, np.ndarray]:
-            try:
-                value, gradient = density(centre + multiply(root, z))
-            except Exception as error:  # inside nutpie it would become a Rust panic
-                failures.append(error)
-                stopped.set()
-                return np.nan, z
-            return value, multiply(gradient, root)
-
-        def expand(z: np.ndarray) -> dict[str, np.ndarray]:
-            tick()
-            _keep_thread_state(next(drawn) < settings.tune + settings.draws)
-            return {"z": z}
-
+        answers = _answers(density, mode, failures)
+        next(answers)
         model = from_pyfunc(
             density.size,
-            lambda: logp,
-            lambda *_: expand,
+            lambda: answers.send,
+            lambda *_: partial(dict.fromkeys, ["z"]),  # z to {"z": z}, with no Python call
             [np.dtype(float)],
             [(density.size,)],
             ["z"],
             make_initial_point_fn=lambda s: np.random.default_rng(s).normal(size=density.size),
         )
+        reported = 0
+
+        def report(chains: list[nutpie.ChainProgress]) -> None:
+            nonlocal reported
+            advance(chains[0].finished_draws - reported)
+            reported = chains[0].finished_draws
+
         sampler = nutpie.sample(
             model,
             draws=settings.draws,
@@ -94,11 +89,12 @@ def run_chains(
             maxdepth=settings.max_treedepth,
             save_warmup=False,
             progress_bar=False,
+            progress_callback=report,
             blocking=False,
         )
         trace = None
         while trace is None:
-            if stopped.is_set():
+            if failures or stopped.is_set():
                 sampler.cancel()
                 raise failures[0] if failures else InterruptedError
             with suppress(TimeoutError):
