@@ -75,12 +75,21 @@ class Family(Parametric):
     def __init_subclass__(cls) -> None:
         cls.domains = {name: BY_NAME.get(x, x) for name, x in cls.domains.items()}
         cls.support = BY_NAME.get(cls.support, cls.support)
+        if "twin" in vars(cls) and "log_density" not in vars(cls):
+            # A parent's shortcut would be the density of another distribution.
+            cls.log_density = Family.log_density  # type: ignore[method-assign]
 
     def distribution(self, **parameters: Any) -> Any:
-        """The PyMC distribution; by default the one with the name of the class."""
+        """The PyMC distribution; by default the one named like the class, or like a parent."""
         import pymc as pm
 
-        return getattr(pm, type(self).__name__).dist(**parameters)
+        for kind in type(self).__mro__:
+            if hasattr(getattr(pm, kind.__name__, None), "dist"):
+                return getattr(pm, kind.__name__).dist(**parameters)
+        raise ValueError(
+            f"PyMC has no distribution {type(self).__name__}. Give the family a method "
+            "distribution(self, **parameters) that returns one from .dist()."
+        )
 
     @abstractmethod
     def twin(self, *args: Any, **parameters: Any) -> Any:
@@ -194,10 +203,14 @@ class FamilyChannel(Channel):
     def build(self, tensors: dict[str, Any], distinct: np.ndarray) -> Any:
         import pymc as pm
         import pytensor.tensor as pt
+        from pymc.distributions.shape_utils import change_dist_size
 
         columns = [lifted(pt, f"{self.key}_{i}", x) for i, x in enumerate(distinct.T)]
-        logp = pm.logp(self.family.distribution(**self._arguments(tensors, columns)), columns[0])
-        return (logp + np.zeros((self.n_states, 1))).T
+        distribution = self.family.distribution(**self._arguments(tensors, columns))
+        if isinstance(distribution.owner.op, pm.SymbolicRandomVariable):
+            # These fix their size when made, and their density does not broadcast past it.
+            distribution = change_dist_size(distribution, (self.n_states, columns[0].shape[0]))
+        return (pm.logp(distribution, columns[0]) + np.zeros((self.n_states, 1))).T
 
     def log_density(self, values: Values, distinct: np.ndarray) -> np.ndarray:
         arguments = self._arguments(values, distinct.T)

@@ -1,5 +1,6 @@
 """Relabelling and hidden states for the draws of a user's own PyMC model."""
 
+import json
 from collections.abc import Iterable
 from threading import Lock
 from typing import Any
@@ -16,13 +17,16 @@ from .scene import state_probabilities, step_coords
 from .stream import Stream
 from .symmetry import Symmetry, permuted
 
+_RECORD = "relabelling"
+
 
 def relabel(
     idata: xr.DataTree, by: str | None = None, dims: Iterable[str] | None = None
 ) -> xr.DataTree:
     """A copy of `idata` with label switching undone in its posterior.
 
-    Use it only if the priors treat all states alike.
+    Use it only if the priors treat all states alike. The group `relabelling` records each draw's
+    permutation, for `hidden_states`.
 
     Parameters
     ----------
@@ -54,7 +58,7 @@ def relabel(
             f"It names {dims}, and the posterior has {dict(posterior.sizes)}."
         )
     arrays = {str(k): x for k, x in posterior.items() if set(x.dims) & set(dims)}
-    axes = {k: tuple("state" if d in dims else "" for d in x.dims[2:]) for k, x in arrays.items()}
+    axes = {k: _state_axes(x, dims) for k, x in arrays.items()}
     values = {k: x.values.reshape(-1, *x.shape[2:]) for k, x in arrays.items()}
     own = [k for k in axes if axes[k].count("state") == 1]
     emitted = [k for k in own if not np.allclose(values[k].sum(1 + axes[k].index("state")), 1)]
@@ -72,7 +76,26 @@ def relabel(
     result["posterior"] = posterior.assign(
         {k: x.copy(data=moved[k].reshape(x.shape)) for k, x in arrays.items()}
     )
+    if _RECORD in idata:
+        orders = np.take_along_axis(_recorded(idata, posterior)[0], orders, 1)
+    record = xr.DataArray(
+        orders.reshape(posterior.sizes["chain"], -1, orders.shape[1]),
+        {dim: posterior[dim].values for dim in ("chain", "draw")},
+        ("chain", "draw", "label"),
+    )
+    result[_RECORD] = xr.Dataset({"sampled_state": record}, attrs={"dims": json.dumps(dims)})
     return result
+
+
+def _recorded(idata: xr.DataTree, posterior: xr.Dataset) -> tuple[np.ndarray, list[str]]:
+    """The permutation (D, K) that `relabel` gave each draw, and the dimensions that it moved."""
+    labels = {dim: posterior[dim].values for dim in ("chain", "draw")}
+    orders = idata[_RECORD]["sampled_state"].sel(labels).transpose("chain", "draw", ...).values
+    return orders.reshape(-1, orders.shape[-1]), json.loads(idata[_RECORD].attrs["dims"])
+
+
+def _state_axes(array: xr.DataArray, dims: list[str]) -> tuple[str, ...]:
+    return tuple("state" if dim in dims else "" for dim in array.dims[2:])
 
 
 def hidden_states(
@@ -113,12 +136,21 @@ def hidden_states(
             f"idata has no draws of {missing}. Sample every free variable; for the result of "
             "HMM.fit, call its own smooth(), viterbi() or sample_paths()."
         )
-    free = [posterior[rv.name].values for rv in model.free_RVs]
-    free = [x.reshape(-1, *x.shape[2:]) for x in free]
+    arrays = {rv.name: posterior[rv.name] for rv in model.free_RVs}
+    free = {name: x.values.reshape(-1, *x.shape[2:]) for name, x in arrays.items()}
+    orders = None
+    if _RECORD in idata:
+        # Variables with no dimension over states were not permuted, so the model is evaluated
+        # under the labels that were sampled, and its tables are permuted instead.
+        orders, dims = _recorded(idata, posterior)
+        free = permuted(
+            free, {k: _state_axes(x, dims) for k, x in arrays.items()}, orders.argsort()
+        )
+    observed = {rv: rv.type.filter_variable(_data_of(rv, model)) for rv in model.observed_RVs}
     inputs = [rv.type() for rv in model.free_RVs]
     graph = pytensor.graph.graph_replace(
         _likelihood_inputs(model, name),
-        dict(zip(model.free_RVs, inputs, strict=True)),
+        dict(zip(model.free_RVs, inputs, strict=True)) | observed,
         strict=False,
     )
     function = pytensor.function(
@@ -126,14 +158,16 @@ def hidden_states(
     )
     lock, n_draws = Lock(), posterior.sizes["chain"] * posterior.sizes["draw"]
 
-    def tables_of(picks: Iterable[int]) -> list[Tables]:
+    def tables_of(draw: int) -> Tables:
         with lock:  # a compiled function holds its own inputs
-            return [
-                Tables(*(np.array(x, order="C") for x in function(*(x[d] for x in free))))
-                for d in picks
-            ]
+            tables = [np.array(x) for x in function(*(x[draw] for x in free.values()))]
+        if orders is not None:
+            for i in (0, 1, 3):
+                tables[i] = tables[i][..., orders[draw]]
+            tables[1] = tables[1][:, orders[draw]]
+        return Tables(*map(np.ascontiguousarray, tables))
 
-    [first] = tables_of([0])
+    first = tables_of(0)
     data, n = (
         Sequences(first.offsets, np.arange(len(first.offsets) - 1), None, None, {}),
         first.matrices.shape[1],
@@ -147,7 +181,7 @@ def hidden_states(
     def stream(picks: np.ndarray) -> Stream:
         entries = first.log_emission.size + first.matrices.size
         return Stream(
-            lambda part: tables_of(picks[part]), len(picks), n, entries, data, progressbar
+            lambda part: [*map(tables_of, picks[part])], len(picks), n, entries, data, progressbar
         )
 
     every, some = stream(np.arange(n_draws)), stream(np.arange(draws) * n_draws // draws)
@@ -164,14 +198,19 @@ def hidden_states(
     return xr.Dataset(found, step_coords(data))
 
 
+def _data_of(rv: Any, model: Any) -> Any:
+    return model.rvs_to_values[rv].astype(rv.dtype)
+
+
 def _likelihood_inputs(model: Any, name: str | None) -> list[Any]:
     import pymc as pm
+    import pytensor.tensor as pt
     from pytensor.graph.traversal import ancestors
 
     from ..tensor.distribution import HiddenMarkovRV
     from ..tensor.likelihood import ScanLikelihood
 
-    terms = {potential.name: potential for potential in model.potentials} | {
+    terms = {x.name: x for x in model.potentials if getattr(x.tag, "hidden", True)} | {
         rv.name: pm.logp(rv, model.rvs_to_values[rv])
         for rv in model.observed_RVs
         if isinstance(rv.owner.op, HiddenMarkovRV)
@@ -187,4 +226,9 @@ def _likelihood_inputs(model: Any, name: str | None) -> list[Any]:
             f"name must be an observed HiddenMarkov variable, or a potential made with hmm_logp. "
             f"The model has {list(found)}."
         )
-    return list(found[name] if name else found.popitem()[1])
+    name = name or next(iter(found))
+    tables = list(found[name])
+    # A model from build() sums over distinct sequences only, and keeps all steps aside.
+    if steps := getattr(terms[name].tag, "steps", None):
+        tables[2], tables[4], tables[5] = (pt.as_tensor(x) for x in steps)
+    return tables

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 
 from ..data.aligned import coordinate
@@ -13,10 +14,15 @@ from ..tensor.stationary import stationary_distribution
 from .problem import Problem
 
 
+def double_precision() -> Any:
+    """The kernels work in float64, whatever PyTensor is set to."""
+    return pytensor.config.change_flags(floatX="float64")
+
+
 def build_model(problem: Problem) -> pm.Model:
     process, inputs = problem.process, problem.encoded.design.inputs
     coords = {dim: coordinate(labels) for dim, labels in process.coords.items()}
-    with pm.Model(coords=coords, model=None) as model:
+    with double_precision(), pm.Model(coords=coords, model=None) as model:
         tensors: dict[str, Any] = {}
         for parameter in process.parameters:
             tensors[parameter.name] = parameter.given(tensors).tensor()
@@ -32,7 +38,10 @@ def build_model(problem: Problem) -> pm.Model:
             terms.append(process.dynamics.pair_likelihood(pt, tensors, inputs, problem.pairs))
         if len(problem.stretches.weights):
             terms.append(_recursion(problem, tensors))
-        pm.Potential("likelihood", pt.add(*terms) if len(terms) > 1 else terms[0])
+        likelihood = pm.Potential("likelihood", pt.add(*terms) if len(terms) > 1 else terms[0])
+    encoded = problem.encoded
+    likelihood.tag.steps = encoded.design.moves, encoded.rows, encoded.offsets
+    likelihood.tag.hidden = process.hidden
     return model
 
 

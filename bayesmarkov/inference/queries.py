@@ -14,7 +14,7 @@ from ..analysis.labelling import Labelling
 from ..data import VALUE, Sequences, read, unseen
 from ..data.aligned import coordinate
 from ..data.limits import whole_number
-from ..priors.parameter import DRAW_INDEX, Values
+from ..priors.parameter import DRAW_KEYS, Values
 from .encoding import whole_contexts
 from .pointwise import pointwise
 from .process import Process
@@ -45,6 +45,7 @@ class Queries(ABC):
     def _scene_of(self, data: Sequences, draws: int | None, progressbar: bool) -> Scene:
         process, values, lead = self._bound(data)
         total = int(np.prod([len(x) for x in lead.values()]))
+        values = {DRAW_KEYS: np.zeros(2, np.int64)} | values
         values = {name: x.reshape(total, *x.shape[len(lead) :]) for name, x in values.items()}
         if draws is not None:
             process.require_room((whole_number(draws, "draws"),))
@@ -54,7 +55,6 @@ class Queries(ABC):
                 for name, x in values.items()
             }
             lead = ({"chain": np.arange(1)} if lead else {}) | {"draw": np.arange(draws)}
-        values[DRAW_INDEX] = np.arange(total if draws is None else draws)
         return Scene(process, values, lead, data, progressbar)
 
     def _scene(
@@ -235,6 +235,10 @@ class Queries(ABC):
             frame.columns.update(dict.fromkeys(self._model.held, new))
         scene = self._scene_of(frame, draws, progressbar)
         scene = blanked(scene, keep_first=start is None or scene.process.hidden)
+        rng, keys = np.random.default_rng(random_seed), scene.values[DRAW_KEYS].copy()
+        if self._model.held:
+            keys[:, 1] = rng.integers(2**63, size=len(keys))
+        scene = replace(scene, values=scene.values | {DRAW_KEYS: keys})
         law: Any
         if start is not None:
             states = (
@@ -246,7 +250,7 @@ class Queries(ABC):
         if law is not None:
             initial = np.broadcast_to(law, (scene.n_draws, scene.process.size))
             scene = replace(scene, values=scene.values | {"initial": initial})
-        return scene.drawn(np.arange(frame.n_steps), random_seed)
+        return scene.drawn(np.arange(frame.n_steps), rng)
 
     def _opening(self, scene: Scene) -> np.ndarray:
         """Where simulations start, in a chain that has no initial distribution."""

@@ -60,12 +60,12 @@ def _by_nuts(
     from threadpoolctl import threadpool_limits
 
     from .density import Density
-    from .graph import build_model
+    from .graph import build_model, double_precision
     from .nuts import run_chains
     from .relabel import relabelled
     from .starts import competitive_modes
 
-    with _BUILDING, notice_if_slow(_COMPILING, settings.progressbar):
+    with _BUILDING, double_precision(), notice_if_slow(_COMPILING, settings.progressbar):
         density = Density(build_model(problem), problem.process, problem.start(rng))
         density(density.position(problem.start(rng)))
     began = time.perf_counter()

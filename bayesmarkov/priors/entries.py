@@ -1,5 +1,6 @@
 """Parameters whose entries are fixed, or independent under one distribution."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +11,7 @@ import numpy as np
 from ..data.aligned import Labels, aligned, numeric
 from .angles import thinnest, turned
 from .domains import Domain
-from .named import Named, brief, is_distribution
+from .named import Named, brief, is_distribution, log_density_of
 from .parameter import Parameter, Values
 
 
@@ -113,8 +114,7 @@ class Foreign(Parameter):
         import pymc as pm
         import pytensor
 
-        value = self._sized().type()
-        logp = pm.logp(self._sized(), value)
+        value, logp = log_density_of(self._sized())
         return pm.pytensorf.compile([value], logp, mode=pytensor.Mode("py", "fast_compile"))
 
     @cached_property
@@ -149,7 +149,8 @@ class Foreign(Parameter):
         import pymc as pm
 
         seed = int(rng.integers(2**31))
-        draws = pm.draw(self._sized(), int(np.prod(size)), random_seed=seed, mode="FAST_COMPILE")
+        with np.errstate(all="ignore"):
+            draws = pm.draw(self._sized(), math.prod(size), random_seed=seed, mode="FAST_COMPILE")
         return np.reshape(draws, size + self.shape)
 
     def describe(self) -> str:

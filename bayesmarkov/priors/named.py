@@ -81,25 +81,37 @@ def as_stated(given: Any, argument: str) -> Any:
     import pymc as pm
     import pytensor
     from pymc.pytensorf import rvs_in_graph
+    from pytensor.graph.traversal import ancestors
 
     op, model = getattr(given.owner, "op", None), pm.Model.get_context(error_if_none=False)
-    operands = list(op.dist_params(given.owner)) if hasattr(op, "dist_params") else None  # type: ignore[union-attr]
-    if operands is None or rvs_in_graph(operands) or (model and given in model.basic_RVs):
-        raise ValueError(
-            f"{argument} must be numbers, or a distribution of numbers such as "
-            "pm.Normal.dist(0, 1). To link it to other variables, use bm.HiddenMarkov in your "
-            "own PyMC model."
-        )
-    if isinstance(op, (pm.Flat, pm.HalfFlat)) or not given.dtype.startswith("float"):
+    unlinked = ValueError(
+        f"{argument} must be numbers, or a distribution of numbers such as pm.Normal.dist(0, 1). "
+        "To link it to other variables, use bm.HiddenMarkov in your own PyMC model."
+    )
+    if not hasattr(op, "ndim_supp") or (model and set(model.basic_RVs) & set(ancestors([given]))):
+        raise unlinked
+    if isinstance(op, (pm.Flat, pm.HalfFlat, pm.Censored)) or not given.dtype.startswith("float"):
         raise ValueError(
             f"The prior on {argument} must be proper and continuous, since a state that the data "
             "does not visit has only its prior. Leave it out for a weak default."
         )
-    for name, kind in _KINDS.items():
-        if isinstance(op, getattr(pm, name)):
-            values = pytensor.function([], operands, mode=pytensor.Mode("py", None))()
-            return Named(name, kind.from_operands(*(np.array(x, float) for x in values)))
-    return given
+    name = next((name for name in _KINDS if isinstance(op, getattr(pm, name))), None)
+    # A mixture's components are random variables too, but its density does not depend on them.
+    inputs = given.owner.op.dist_params(given.owner) if name else [log_density_of(given)[1]]
+    if rvs_in_graph(inputs):
+        raise unlinked
+    if name is None:
+        return given
+    values = pytensor.function([], list(inputs), mode=pytensor.Mode("py", None))()
+    return Named(name, _KINDS[name].from_operands(*(np.array(x, float) for x in values)))
+
+
+def log_density_of(distribution: Any) -> tuple[Any, Any]:
+    """A placeholder for the value of a PyMC distribution, and its log density."""
+    from pymc.logprob import conditional_logp
+
+    value = distribution.type()
+    return value, conditional_logp({distribution: value}, warn_rvs=False)[value]
 
 
 def are_numbers(stated: Any) -> bool:

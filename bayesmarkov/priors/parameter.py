@@ -6,8 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 
-DRAW_INDEX = "__draw__"
-"""An entry of `Values` that numbers the draws, and so seeds what is drawn only when needed."""
+DRAW_KEYS = "__draw__"
+"""An entry of `Values` that seeds what is drawn only when needed: two integers for each draw.
+
+The first serves fitted subjects, and the second new ones, which a simulation draws afresh.
+"""
 
 type Values = dict[str, np.ndarray]
 """Parameter values by name. Leading axes, the same for all, run over draws."""

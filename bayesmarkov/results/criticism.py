@@ -17,7 +17,6 @@ from ..emissions.channel import Channel
 from ..inference.pointwise import both_messages
 from ..inference.queries import blanked
 from ..inference.scene import Scene, step_coords
-from ..priors.parameter import DRAW_INDEX
 
 LEVEL = 0.01
 _MOST_LABELS = 8  # rarer ones are counted together
@@ -242,7 +241,7 @@ def _predictive_checks(scene: Scene, rng: np.random.Generator) -> dict[tuple[str
 def fit_checks(scene: Scene, rng: np.random.Generator) -> pd.DataFrame:
     def thinned(most: int) -> Scene:
         n = min(scene.n_draws, most)
-        values = scene.part(np.arange(n) * scene.n_draws // n) | {DRAW_INDEX: np.arange(n)}
+        values = scene.part(np.arange(n) * scene.n_draws // n)
         return replace(scene, values=values)
 
     results = {}

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
+from zlib import crc32
 
 import numpy as np
 import pandas as pd
@@ -20,7 +21,7 @@ from ..inference.process import Process
 from ..inference.queries import Queries, blanked
 from ..inference.sampling import reported
 from ..inference.scene import Scene
-from ..priors.parameter import DRAW_INDEX, Values
+from ..priors.parameter import DRAW_KEYS, Values
 
 if TYPE_CHECKING:
     from ..analysis.rates import RateMatrix
@@ -62,6 +63,18 @@ class Fit(Queries):
     def _lead(self) -> dict[str, np.ndarray]:
         return {dim: self.idata["posterior"].coords[dim].values for dim in ("chain", "draw")}
 
+    @property
+    def _keys(self) -> np.ndarray:
+        """They follow a draw's labels, and so stay with it when others are left out."""
+        seed = crc32(str(self.idata["posterior"].attrs.get("random_seed")).encode())
+        chains, draws = (pd.util.hash_array(x) for x in self._lead.values())
+        keys = (3 * chains[:, None] + draws + np.uint64(seed)).astype(np.int64)
+        return np.stack([keys, keys], axis=-1)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A PyMC model does not pickle, and is built again when needed."""
+        return {name: x for name, x in vars(self).items() if name != "model"}
+
     def _values(self) -> Values:
         """Every parameter, fixed ones too, as (chains, draws, ...)."""
         process, posterior = self._problem.process, self.idata["posterior"]
@@ -73,7 +86,7 @@ class Fit(Queries):
         return process.completed(values, (posterior.sizes["chain"], posterior.sizes["draw"]))
 
     def _bound(self, data: Sequences) -> tuple[Process, Values, dict[str, np.ndarray]]:
-        return self._problem.process, self._values(), self._lead
+        return self._problem.process, self._values() | {DRAW_KEYS: self._keys}, self._lead
 
     def _sequences(
         self, data: Any, keywords: dict[str, Any], values: bool | None = True
@@ -88,8 +101,9 @@ class Fit(Queries):
             if keywords and values is not False:
                 raise ValueError(f"{next(iter(keywords))}= applies only to new data. Pass data.")
             return fitted
-        inherited: dict[str, Any] = {}
+        inherited: dict[str, Any] = {"missing": self._keywords.get("missing")}
         if (frame := as_frame(data)) is not None:
+            data = frame  # so that a lazy one is collected once
             # Known states are optional, and so are ids and times beside covariates alone.
             optional = ["known_state"] if values else ["known_state", "sequence", "time"]
             inherited = {
@@ -163,7 +177,7 @@ class Fit(Queries):
         dynamics, inputs = self._problem.process.dynamics, self._inputs_at(frame)
         if dynamics.instead is None:
             raise ValueError("This model has one matrix for all steps. Use fit.transition.")
-        matrices = dynamics.matrices(np, self._values() | {DRAW_INDEX: np.zeros(1, int)}, inputs)
+        matrices = dynamics.matrices(np, self._values() | {DRAW_KEYS: self._keys}, inputs)
         draws = self._drawn_matrices(matrices, row=np.arange(len(inputs)))
         return TransitionMatrix.from_draws(draws, dynamics.support)
 
@@ -185,7 +199,7 @@ class Fit(Queries):
         rates = dynamics.rates_at(np, self._values(), inputs)
         rates = rates - np.eye(len(self.states)) * rates.sum(-1, keepdims=True)
         draws = self._drawn_matrices(rates, row=np.arange(len(inputs))).rename("rates")
-        return RateMatrix(
+        return RateMatrix.from_draws(
             draws.isel(row=0, drop=True) if frame is None else draws, dynamics.allowed
         )
 
@@ -225,7 +239,8 @@ class Fit(Queries):
         rng, process = np.random.default_rng(random_seed), self._problem.process
         process = replace(process, dynamics=process.dynamics.before_data())
         values = process.prior_draws(rng, (1, whole_number(draws, "draws")))
-        flat = {name: x[0] for name, x in values.items()} | {DRAW_INDEX: np.arange(draws)}
+        flat = {name: x[0] for name, x in values.items()}
+        flat[DRAW_KEYS] = rng.integers(2**63, size=(draws, 2))
         lead = {"chain": np.arange(1), "draw": np.arange(draws)}
         self._predict(
             "prior", Scene(process, flat, lead, self._sequences(None, {}), progressbar), rng

@@ -12,6 +12,8 @@ from ..kernels.dense import sole_stationary
 from .dispatch import runs_on_numba
 from .marginal import float_tensor
 
+_MOST_STATES = 2**15  # where their number is not known in advance
+
 
 def _laplacian(matrix: TensorVariable) -> TensorVariable:
     """I - P from the off-diagonal entries, and their scale."""
@@ -28,7 +30,12 @@ class Stationary(SymbolicOp):
 
     def build_inner_graph(self, matrix: TensorVariable) -> list[TensorVariable]:
         laplacian, scale = _laplacian(matrix)
-        return [pt.linalg.solve(laplacian.T / scale + 1, pt.ones_like(matrix[0]))]
+        law = pt.linalg.solve(laplacian.T / scale + 1, pt.ones_like(matrix[0]))
+        # There is one closed class if some state can be reached from all.
+        reaches = pt.neq(laplacian, 0) + pt.eye(matrix.shape[0])
+        for _ in range((matrix.type.shape[0] or _MOST_STATES).bit_length()):
+            reaches = pt.minimum(reaches @ reaches, 1.0)
+        return [pt.switch(reaches.min(0).max() > 0, law, np.nan)]
 
     def perform(self, node: Any, inputs: Any, storage: Any) -> None:
         storage[0][0] = _call_kernel(self)(*inputs)

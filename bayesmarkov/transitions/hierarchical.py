@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 from copy import copy, deepcopy
 from dataclasses import dataclass, replace
+from hashlib import blake2b
 from typing import Any, Self
 
 import numpy as np
@@ -14,11 +15,12 @@ from ..data.labels import match
 from ..data.limits import require_room
 from ..data.pairs import Pairs, adjacent_pairs
 from ..kernels.elimination import FLOOR
+from ..kernels.keyed import dirichlet_rows
 from ..priors.dirichlet import Dirichlet, stated_rows
 from ..priors.domains import POSITIVE
 from ..priors.entries import stated_parameter
 from ..priors.named import Named, as_stated
-from ..priors.parameter import DRAW_INDEX, Parameter, Values, lifted
+from ..priors.parameter import DRAW_KEYS, Parameter, Values, lifted
 from ..priors.rows import Rows
 from .dynamics import Design, Dynamics, Transition, design_of
 
@@ -66,7 +68,8 @@ class Hierarchical(Transition):
 
 
 class Subjects(Dynamics):
-    """The design's input is the subject's position. Those past the fitted subjects are new.
+    """The design's input is the subject's position. A new subject's lies past those, at a hash
+    of its name.
 
     Where an observed chain has no gaps to bridge, the subjects' rows are integrated out. They
     are then drawn from their conjugate posterior whenever they are needed.
@@ -121,7 +124,7 @@ class Subjects(Dynamics):
                 f"by= column {self.by!r} is missing at {data.row(int(codes.argmin()))}. Fill it in."
             )
         places = np.array(match(ids.tolist(), ids.tolist(), self.subjects))
-        places = np.where(places < 0, len(self.subjects) + np.arange(len(ids)), places)
+        places[places < 0] = [len(self.subjects) + _hashed(name) for name in ids[places < 0]]
         return places[codes, None]
 
     def design(self, data: Sequences, seen: np.ndarray) -> Design:
@@ -133,8 +136,11 @@ class Subjects(Dynamics):
         subjects, index = np.unique(inputs[:, 0], return_inverse=True)
         fitted = 0 if self.integrated else subjects.searchsorted(len(self.subjects))
         counts = self.counts[np.minimum(subjects[fitted:], len(self.subjects))]
-        rng = np.random.default_rng(np.ravel(values.get(DRAW_INDEX, 0))[0])
-        matrices = _drawn(values, counts, self.support, rng)
+        shapes = _row_shapes(values, counts, self.support)
+        keys = values.get(DRAW_KEYS, np.zeros((*shapes.shape[:-3], 2), np.int64)).reshape(-1, 2)
+        keys = keys.take(subjects[fitted:] >= len(self.subjects), axis=1)
+        flat = shapes.reshape(*keys.shape, *self.support.shape)
+        matrices = dirichlet_rows(flat, keys, subjects[fitted:]).reshape(shapes.shape)
         if fitted:
             matrices = np.concatenate([values[_OWN][..., subjects[:fitted], :, :], matrices], -3)
         return matrices[..., index, :, :]
@@ -181,9 +187,12 @@ def _shapes(values: dict[str, Any]) -> Any:
     return _concentration(values)[..., None] * values["population"]
 
 
-def _drawn(values: Values, counts: np.ndarray, support: np.ndarray, rng: Any) -> np.ndarray:
-    shapes = np.maximum(_shapes(values)[..., None, :, :] + counts, FLOOR) * support
-    return Rows(_OWN, (), shapes, np.zeros(support.shape)).draw(rng)
+def _row_shapes(values: Values, counts: np.ndarray, support: np.ndarray) -> np.ndarray:
+    return np.maximum(_shapes(values)[..., None, :, :] + counts, FLOOR) * support
+
+
+def _hashed(name: Hashable) -> int:
+    return int.from_bytes(blake2b(str(name).encode(errors="replace"), digest_size=7).digest())
 
 
 @dataclass(frozen=True, eq=False)
@@ -236,7 +245,8 @@ class SubjectRows(Parameter):
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...] = ()) -> np.ndarray:
         support = self.pattern.support
-        return _drawn(self.parents, np.zeros((len(self.amounts), *support.shape)), support, rng)
+        shapes = _row_shapes(self.parents, np.zeros((len(self.amounts), *support.shape)), support)
+        return Rows(_OWN, (), shapes, np.zeros(support.shape)).draw(rng)
 
     def fingerprint(self) -> np.ndarray:
         return self.pattern.fingerprint()

@@ -3,6 +3,7 @@ import pymc as pm
 import pytensor
 import pytest
 import xarray as xr
+from scipy.special import logit
 
 import bayesmarkov as bm
 from tests.oracles import EMISSION, INITIAL, TRANSITION, assert_frequency
@@ -137,6 +138,35 @@ def test_relabelling_and_hidden_states_of_a_users_draws():
     np.testing.assert_allclose(found["smoothed"], TRUTH.smooth([y[:100], y[100:]]))
     np.testing.assert_array_equal(found["viterbi"] == "high", TRUTH.viterbi([y[:100], y[100:]]))
     assert found["paths"].shape == (3, 150)
+
+
+def test_hidden_states_keep_a_modelled_covariate_as_observed(rng):
+    x, states = rng.normal(0, 5, 60), np.repeat([0, 1, 0], 20)
+    y = x + 8 * states + rng.normal(size=60)
+    with pm.Model() as model:
+        covariate = pm.Normal("x", 0, 5, observed=x)
+        emission = pm.Normal.dist(covariate[:, None] + pm.Normal("mu", shape=2))
+        bm.HiddenMarkov("y", TRANSITION, INITIAL, emission, observed=y)
+    posterior = xr.Dataset({"mu": (("chain", "draw", "state"), [[[0.0, 8.0]]])})
+    found = bm.hidden_states(model, xr.DataTree.from_dict({"posterior": posterior}), draws=1)
+    known = bm.HiddenChain(TRANSITION, bm.emissions.Normal([0, 8], 1), INITIAL)
+    np.testing.assert_allclose(found["smoothed"], known.smooth(y - x))
+
+
+def test_hidden_states_of_a_built_model_follow_its_relabelling():
+    sequences = [[-2.0, 0.1, 2.0], [0.3, -0.2, 1.0, 0.0], [-2.0, 0.1, 2.0]]  # one is repeated
+    model = bm.HMM(2, bm.emissions.Normal(sigma=1), initial=INITIAL).build(sequences)
+    draws = {
+        "transition": (("from_state", "to_state"), [TRANSITION[::-1, ::-1], TRANSITION]),
+        "transition_logit": (("stick",), logit([[0.8, 0.1], [0.9, 0.2]])),
+        "mu": (("state",), [[2.0, -2.0], [-2.0, 2.0]]),
+    }
+    posterior = xr.Dataset({k: (("chain", "draw", *dims), [x]) for k, (dims, x) in draws.items()})
+    idata = xr.DataTree.from_dict({"posterior": posterior})
+    for _ in range(2):
+        idata = bm.relabel(idata, "mu", ["state", "from_state", "to_state"])
+        found = bm.hidden_states(model, idata.isel(draw=[0]), draws=1)
+        np.testing.assert_allclose(found["smoothed"], TRUTH.smooth(sequences))
 
 
 @pytest.mark.parametrize("sampler", ["nutpie", "numpyro"])

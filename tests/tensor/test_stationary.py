@@ -34,5 +34,10 @@ def test_tiny_rates_and_transient_states(function, matrix, expected):
     assert np.isfinite(gradient).all()
 
 
-def test_no_single_answer_is_nan():
-    assert np.isnan(stationary_distribution(np.eye(2)).eval(mode="FAST_COMPILE")).all()
+@pytest.mark.parametrize("mode", ["NUMBA", "JAX", "FAST_COMPILE"])
+def test_no_single_answer_is_nan(mode):
+    matrix = pt.dmatrix()
+    law = pytensor.function([matrix], stationary_distribution(matrix), mode=mode)
+    two_classes = [[0.7, 0.3, 0, 0], [0.1, 0.9, 0, 0], [0, 0, 0.35, 0.65], [0, 0, 0.2, 0.8]]
+    assert np.isnan(law(np.array(two_classes))).all()
+    np.testing.assert_allclose(law(np.roll(np.eye(40), 1, 0)), 1 / 40)

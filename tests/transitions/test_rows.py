@@ -137,6 +137,37 @@ def test_pooling():
     assert stats.kstest(stays[..., 2].values.ravel(), stats.beta(5, 5).cdf).pvalue > 1e-5
 
 
+@pytest.fixture(scope="module")
+def twins():
+    frame = pd.DataFrame({"id": np.repeat(["a", "b"], 9), "y": [0] * 9 + [0] * 8 + [1]})
+    model = bm.MarkovChain(Hierarchical("id", np.full((2, 2), 0.5), 0.8))
+    return model.fit(frame, value="y", sequence="id", random_seed=1)
+
+
+def stays(fit, *ids):
+    return fit.transition_at({"id": ids}).probabilities.values[..., 0, 0].reshape(-1, len(ids)).T
+
+
+def test_a_subjects_draw_is_its_own_however_it_is_asked_for(twins):
+    ids = ["a", "b", "new", "newer"]
+    together = stays(twins, *ids)
+    np.testing.assert_array_equal(together, [stays(twins, name)[0] for name in ids])
+    np.testing.assert_array_equal(stays(one_draw(twins, 7), "b")[0], together[1, 7::1000])
+    assert abs(stats.spearmanr(together.T)[0] - np.eye(4)).max() < 4.5 / np.sqrt(4000)
+    for draws, shapes in zip(together, [(8.4, 0.4), (7.4, 1.4), (0.4, 0.4)], strict=False):
+        assert stats.kstest(draws, stats.beta(*shapes).cdf).pvalue > 1e-5
+    assert np.exp(twins.score({"id": ["b", "b"], "y": [0, 0]})) == pytest.approx(together[1].mean())
+
+
+def test_simulated_subjects_differ_by_subject_and_by_seed(twins):
+    def shares(seed):
+        states = twins.simulate(200, sequences=2, draws=400, random_seed=seed)["states"]
+        return states.values.reshape(400, 2, 200).mean(-1).T
+
+    correlations = stats.spearmanr(np.vstack([shares(1), shares(2)]).T)[0]
+    assert abs(correlations - np.eye(4)).max() < 4.5 / np.sqrt(400)
+
+
 def subjects(rng, n=60, steps=25):
     rows = [
         [rng.dirichlet(8 * row) for row in np.array([[0.8, 0.2], [0.4, 0.6]])] for _ in range(n)
