@@ -1,6 +1,6 @@
 """Chains in continuous time."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,9 @@ import xarray as xr
 from ..data.aligned import numeric
 from ..data.limits import require_room
 from ..kernels.exponential import exponentials
+from .labelling import Labelling
 from .matrix import TransitionMatrix
+from .reading import read_rates
 from .structure import Structure
 
 _PAIR = ("from_state", "to_state")
@@ -32,7 +34,19 @@ def uniformised(xp: Any, rates: Any, identity: Any) -> tuple[Any, Any]:
 
 
 class RateMatrix:
-    """A posterior of rate matrices. Times are in the unit of the data; days for dates.
+    """A chain in continuous time: one known rate matrix, or every draw of a posterior.
+
+    Times are in the unit of the rates. For a fit that is the unit of the data; days for dates.
+
+    Parameters
+    ----------
+    rates : array, nested list, DataFrame, dict of dicts, DataArray or scipy.sparse
+        Rows are origins. Leading axes are taken as draws. The diagonal makes each row sum to 0,
+        or else is all 0 or left out.
+    states : labels, optional
+        By default the input's own, or 0 to K - 1.
+    normalize : bool
+        Set the diagonal from the other entries, as for rounded figures.
 
     Attributes
     ----------
@@ -41,14 +55,47 @@ class RateMatrix:
     skeleton : TransitionMatrix
         A discrete chain with the same classes, stationary distributions and hitting and
         absorption probabilities. Its steps are not units of time.
+
+    Examples
+    --------
+    >>> RateMatrix([[-1, 1], [2, -2]], states=["up", "down"]).sojourn_time().values
+    array([1. , 0.5])
     """
 
-    def __init__(self, rates: xr.DataArray, allowed: np.ndarray) -> None:
-        self.rates, identity = rates, np.eye(len(allowed))
+    def __init__(self, rates: Any, states: Any = None, *, normalize: bool = False) -> None:
+        if isinstance(rates, TransitionMatrix):
+            raise ValueError("A TransitionMatrix holds probabilities. Pass rates per unit of time.")
+        if isinstance(rates, RateMatrix):
+            rates = rates._as_given(rates.rates)
+        matrix, states, lead = read_rates(rates, states, normalize)
+        coords = lead.assign(dict.fromkeys(_PAIR, Labelling(states, lead).labels))
+        values = matrix.reshape(*lead.sizes.values(), *matrix.shape[1:])
+        draws = xr.DataArray(values, coords, (*lead.sizes, *_PAIR), "rates")
+        self._assemble(draws, matrix.any(0), is_labelled=not isinstance(states, range))
+
+    @classmethod
+    def from_draws(cls, draws: xr.DataArray, allowed: np.ndarray) -> Self:
+        """A posterior (..., from_state, to_state) whose rows sum to 0, with the moves `allowed`."""
+        return cls.__new__(cls)._assemble(draws, np.asarray(allowed, bool), is_labelled=True)
+
+    def _assemble(self, rates: xr.DataArray, allowed: np.ndarray, is_labelled: bool) -> Self:
+        self.rates, self._is_labelled, identity = rates, is_labelled, np.eye(len(allowed))
+        rates.values.flags.writeable = False  # or it could disagree with the skeleton
         steps, speed = uniformised(np, rates.values, identity)
         self._allowed = allowed | (identity > 0)
         self._speed = rates.isel(dict.fromkeys(_PAIR, 0), drop=True).copy(data=speed)
-        self.skeleton = TransitionMatrix.from_draws(rates.copy(data=steps), self._allowed)
+        self.skeleton = TransitionMatrix.from_draws(
+            self._as_given(rates.copy(data=steps)), self._allowed
+        )
+        return self
+
+    def _as_given(self, matrices: xr.DataArray) -> xr.DataArray:
+        """Without the labels 0 to K - 1 if we made them up, so that it suits any states."""
+        return matrices if self._is_labelled else matrices.drop_vars(_PAIR)
+
+    @property
+    def states(self) -> tuple[Any, ...]:
+        return self.skeleton.states
 
     def transition(self, interval: Any) -> TransitionMatrix:
         """P(t) over one `interval`, or over several along a dimension of that name."""
@@ -63,7 +110,7 @@ class RateMatrix:
         draws = self.rates.expand_dims(interval=times.ravel(), axis=-3).copy(data=found)
         allowed = Structure(self._allowed).reachable() if times.any() else np.eye(found.shape[-1])
         return TransitionMatrix.from_draws(
-            draws if times.ndim else draws.isel(interval=0, drop=True), allowed
+            self._as_given(draws if times.ndim else draws.isel(interval=0, drop=True)), allowed
         )
 
     def sojourn_time(self) -> xr.DataArray:
