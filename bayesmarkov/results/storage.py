@@ -1,7 +1,8 @@
 """The file format: a netCDF tree of ArviZ's groups, the data, and one JSON attribute."""
 
+import io
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,27 +11,32 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..data import Sequences
+from ..data import Sequences, check_labels
 from ..data.lazy import Counts
+from ..data.limits import require_room
+from ..data.rulers import normal_step
 from ..inference.problem import Problem
-from .files import replacing
+from .files import FilePath, replacing
+from .migration import from_format_1
 from .serial import from_json, pack, to_json, unpack
 
-FORMAT = 1
+FORMAT = 2
+_MOST_IN_RANGES = 1_000_000
 _VERSION, _CONTENTS, _DATA = "bayesmarkov_format", "bayesmarkov", "/bayesmarkov_data"
 
 
 class Saved(NamedTuple):
     model: Any
     keywords: dict[str, Any]
-    data: Sequences | Counts
+    problem: Problem
     idata: xr.DataTree
 
 
 def save(
-    model: Any, keywords: dict[str, Any], problem: Problem, idata: xr.DataTree, path: Any
+    model: Any, keywords: dict[str, Any], problem: Problem, idata: xr.DataTree, path: FilePath
 ) -> None:
     try:
+        _require_draws(problem, idata)
         groups = {node.path: _packed(node.to_dataset(inherit=False)) for node in idata.subtree}
         groups[_DATA] = _packed_data(problem)
         contents = {
@@ -40,15 +46,18 @@ def save(
             "priors": {p.name: p.describe() for p in problem.process.parameters},
             "groups": {name: notes for name, (_, notes) in groups.items()},
         }
-    except ValueError as error:
+        _parsed(text := json.dumps(contents))  # what load would refuse is refused now
+        tree = xr.DataTree.from_dict({name: group for name, (group, _) in groups.items()})
+        tree.attrs |= {_VERSION: FORMAT, _CONTENTS: text}
+        # HDF5 crashes the process after a failed write, so it only ever writes to memory.
+        tree.to_netcdf(memory := io.BytesIO(), engine="h5netcdf")
+    except (ValueError, TypeError, OverflowError) as error:
         raise ValueError(
             f"This fit cannot be saved to {path}: {error}. "
             "fit.idata.to_netcdf(path) keeps its draws."
         ) from None
-    tree = xr.DataTree.from_dict({name: group for name, (group, _) in groups.items()})
-    tree.attrs |= {_VERSION: FORMAT, _CONTENTS: json.dumps(contents)}
     with replacing(path) as partial:
-        tree.to_netcdf(partial, engine="h5netcdf")
+        partial.write_bytes(memory.getvalue())
 
 
 def _readable(label: Any) -> str:
@@ -59,12 +68,14 @@ def _packed(group: xr.Dataset) -> tuple[xr.Dataset, dict[str, Any]]:
     variables, notes = {}, {}
     for name, variable in group.variables.items():
         indexed = name in group.indexes
-        numbers, note = pack(variable.values if indexed else variable.data)
+        # NumPy would lose the zones and large integers of pandas' own types.
+        array = variable.values if isinstance(variable.dtype, np.dtype) else variable.to_index()
+        numbers, note = pack(array)
         attrs = {}
         if indexed and "labels" in note:
             # Other programs see the labels as text, and the note restores their types.
             note["codes"] = numbers.tolist()
-            numbers = np.array([_readable(label) for label in variable.values], object)
+            numbers = np.array([_readable(label) for label in array], object)
         elif "labels" in note:
             attrs["labels"] = json.dumps(note["labels"])
         variables[name] = variable.dims, numbers, attrs
@@ -80,9 +91,12 @@ def _packed(group: xr.Dataset) -> tuple[xr.Dataset, dict[str, Any]]:
 
 def _unpacked(group: xr.Dataset, notes: dict[str, Any]) -> xr.Dataset:
     variables = {}
-    for name, note in notes["variables"].items():
+    for name in group.variables:
+        note = notes["variables"][name]
         numbers = np.array(note["codes"], int) if "codes" in note else group[name].values
-        variables[name] = group[name].dims, unpack(numbers, note), from_json(note["attrs"], {})
+        array = unpack(numbers, note)
+        array = array if isinstance(array, np.ndarray) else pd.Index(array)  # keeps its type
+        variables[name] = group[name].dims, array, from_json(note["attrs"], {})
     return xr.Dataset(variables, attrs=from_json(notes["attrs"], {})).set_coords(list(group.coords))
 
 
@@ -105,40 +119,117 @@ def _packed_data(problem: Problem) -> tuple[xr.Dataset, dict[str, Any]]:
     return xr.Dataset(variables), {"variables": notes, "facts": to_json(facts)}
 
 
-def _unpacked_data(group: xr.Dataset, notes: dict[str, Any]) -> Any:
-    arrays = {name: unpack(group[name].values, note) for name, note in notes["variables"].items()}
+def _unpacked_data(group: xr.Dataset, notes: dict[str, Any]) -> Sequences | Counts:
+    arrays: dict[Any, Any] = {k: unpack(x.values, notes["variables"][k]) for k, x in group.items()}
     facts = from_json(notes["facts"], {})
     if "counts" in arrays:
-        return Counts(arrays["counts"], facts["states"], arrays["longer"])
+        counts = Counts(arrays["counts"], facts["states"], arrays["longer"])
+        _require_whole_counts(counts)
+        return counts
     columns = {key: arrays[f"column_{i}"] for i, key in enumerate(facts.pop("keys"))}
     times = pd.Index(arrays["times"]) if "times" in arrays else None
     names = np.asarray(arrays["names"])
-    return Sequences(
+    data = Sequences(
         arrays["offsets"], names, times, columns=columns, rows=arrays.get("rows"), **facts
     )
+    _require_whole(data)
+    return data
 
 
-def read_saved(path: Any, classes: Mapping[str, type]) -> Saved:
-    file = Path(path).expanduser()
-    if not file.is_file():
-        raise FileNotFoundError(f"There is no file {path}.")
+def _require_whole(data: Sequences) -> None:
+    """The kernels check no bounds, so every index and length is checked here."""
+    offsets = data.offsets
+    if offsets.dtype != np.int64 or offsets.ndim != 1 or offsets[0] or data.lengths.min() < 1:
+        raise ValueError("the offsets of the sequences must rise from 0")
+    if data.names.shape != data.lengths.shape:
+        raise ValueError("the sequences and their names differ in number")
+    by_step = [*data.columns.values(), *(x for x in (data.times, data.rows) if x is not None)]
+    if {len(array) for array in by_step} != {data.n_steps}:
+        raise ValueError("the columns and the sequences differ in length")
+    if not isinstance(data.sources, dict) or not isinstance(data.characters, bool):
+        raise ValueError("the facts about the data have the wrong types")
+    if data.spacing is not None:
+        normal_step(data.spacing)
+
+
+def _require_whole_counts(counts: Counts) -> None:
+    n, table, longer = len(check_labels(counts.states, "states")), counts.table, counts.longer
+    if table.shape != (n, n) or longer.shape[1:] != (4,):
+        raise ValueError("the counts do not have the shape of their states")
+    valid = all(((x >= 0) & (x < np.inf)).all() for x in (table, longer))
+    if not valid or (longer[:, :2] >= n).any() or (longer[:, 2] < 1).any():
+        raise ValueError("the counts are out of range")
+    require_room((longer[:, 2].sum(),), "The gaps", "Count with a longer step.")
+
+
+def _require_draws(problem: Problem, idata: xr.DataTree) -> None:
+    """The kernels would read past the end of draws that do not have the model's shapes."""
+    process, posterior = problem.process, idata.children.get("posterior", xr.DataTree())
+    lead = {dim: posterior.sizes.get(dim, 0) for dim in ("chain", "draw")}
+    if not all(lead.values()):
+        raise ValueError("the posterior has no draws")
+    unknowns = [parameter.name for parameter in process.unknowns]
+    for name, dims in process.dims.items():
+        if (draws := posterior.data_vars.get(name)) is None and name not in unknowns:
+            continue
+        sizes = lead | {dim: len(process.coords[dim]) for dim in dims}
+        if draws is None or draws.sizes != sizes or draws.dtype.kind not in "iuf":
+            raise ValueError(f"the posterior must hold {name} as numbers of the shape {sizes}")
+
+
+def _parsed(text: str) -> dict[str, Any]:
+    """The JSON, unless its few characters stand for ranges that would fill the memory."""
+    total = 0
+
+    def counted(node: dict[str, Any]) -> dict[str, Any]:
+        nonlocal total
+        if isinstance(ends := node.get("range"), list):
+            total += len(range(*ends))
+        if total > _MOST_IN_RANGES:
+            raise ValueError(f"its ranges hold more than {_MOST_IN_RANGES:,} numbers")
+        return node
+
+    return json.loads(text, object_hook=counted)
+
+
+def read_saved(
+    path: FilePath, classes: Mapping[str, type], bind: Callable[[Any, Sequences | Counts], Problem]
+) -> Saved:
+    """Open a file, building only `classes`. `bind` puts the model and the data together."""
+    tree = _opened(path)
     try:
-        tree: Any = xr.load_datatree(file, engine="h5netcdf", decode_times=False, phony_dims="sort")
-    except (OSError, KeyError, ValueError, RuntimeError) as error:
-        raise ValueError(f"{path} is truncated, damaged or not a netCDF file: {error}") from None
-    if _VERSION not in tree.attrs or _CONTENTS not in tree.attrs:
-        raise ValueError(f"{path} was not written by fit.save. Open it with xarray.open_datatree.")
-    if tree.attrs[_VERSION] != FORMAT:
-        raise ValueError(
-            f"{path} has format {tree.attrs[_VERSION]}, which is newer than this version of "
-            f"bayesmarkov reads ({FORMAT}). Upgrade bayesmarkov."
-        )
-    try:
-        contents = json.loads(tree.attrs[_CONTENTS])
+        contents = _parsed(tree.attrs[_CONTENTS])
+        if tree.attrs[_VERSION] == 1:
+            contents = from_format_1(contents)
         notes = contents["groups"]
         data = _unpacked_data(tree[_DATA].to_dataset(inherit=False), notes.pop(_DATA))
         groups = {k: _unpacked(tree[k].to_dataset(inherit=False), x) for k, x in notes.items()}
         model, keywords = (from_json(contents[key], classes) for key in ("model", "keywords"))
-    except (KeyError, IndexError, TypeError, ValueError) as error:
+        saved = Saved(model, dict(**keywords), bind(model, data), xr.DataTree.from_dict(groups))
+        _require_draws(saved.problem, saved.idata)
+        for parameter in saved.problem.process.parameters:
+            parameter.describe()  # fails for a prior with an unknown name or wrong arguments
+    except Warning:  # raised because the user's filters ask for it
+        raise
+    except Exception as error:  # changed contents can fail anywhere, and in any way
         raise ValueError(f"{path} is damaged, or was changed after saving: {error!r}") from None
-    return Saved(model, keywords, data, xr.DataTree.from_dict(groups))
+    return saved
+
+
+def _opened(path: FilePath) -> Any:
+    file = Path(path).expanduser()
+    if not file.is_file():
+        raise FileNotFoundError(f"There is no file {path}.")
+    try:
+        tree = xr.load_datatree(file, engine="h5netcdf", decode_times=False, phony_dims="sort")
+    except (OSError, KeyError, ValueError, RuntimeError) as error:
+        raise ValueError(f"{path} is truncated, damaged or not a netCDF file: {error}") from None
+    number = tree.attrs.get(_VERSION)
+    if not isinstance(number, int | np.integer) or number < 1 or _CONTENTS not in tree.attrs:
+        raise ValueError(f"{path} was not written by fit.save. Open it with xarray.open_datatree.")
+    if number > FORMAT:
+        raise ValueError(
+            f"{path} has format {number}, which is newer than this version of "
+            f"bayesmarkov reads ({FORMAT}). Upgrade bayesmarkov."
+        )
+    return tree

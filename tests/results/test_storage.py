@@ -1,5 +1,6 @@
 import datetime
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -13,6 +14,7 @@ import pytest
 import xarray as xr
 
 import bayesmarkov as bm
+from bayesmarkov.results.files import replacing
 from tests.oracles import unsampled
 
 SAVED = sorted((Path(__file__).parent / "saved").glob("*.nc"))
@@ -98,21 +100,58 @@ def test_a_new_process_uses_it_without_pymc(saved):
     assert (run.stdout, run.returncode) == ("agree False\n", 0), run.stderr
 
 
-def test_a_failed_save_leaves_the_old_file_whole(saved, monkeypatch):
+def test_what_cannot_be_stored_is_refused_before_writing(saved):
     before = saved.read_bytes()
     foreign = unsampled(bm.HMM(2, bm.emissions.Normal(pm.Gumbel.dist(0, 1))), [0.0, 1.0], 2)
     with pytest.raises(ValueError, match=r"Gumbel.*idata\.to_netcdf"):
         foreign.save(saved)
-
-    def disk_full(tree, path, **_):
-        path.write_bytes(b"half")
-        raise OSError(28, "No space left on device")
-
-    monkeypatch.setattr(xr.DataTree, "to_netcdf", disk_full)
-    with pytest.raises(OSError, match=r"fit\.nc: No space"):
-        bm.load(saved).save(saved)
+    cut = bm.load(saved)
+    cut.idata = cut.idata.isel(to_state=[0], missing_dims="ignore")
+    with pytest.raises(ValueError, match=r"cannot be saved.*transition.*shape"):
+        cut.save(saved)
     assert saved.read_bytes() == before
     assert list(saved.parent.iterdir()) == [saved]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs RLIMIT_FSIZE")
+def test_a_full_disk_leaves_the_process_the_fit_and_the_old_file(saved):
+    code = """
+import errno, gc, resource, sys
+import bayesmarkov as bm
+fit = bm.load(sys.argv[1])
+for room in (0, 2000, 50_000):
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, resource.getrlimit(resource.RLIMIT_FSIZE)[1]))
+    try:
+        fit.save(sys.argv[1])
+    except OSError as error:
+        print(error.errno == errno.EFBIG and "fit.nc" in str(error))
+    gc.collect()
+print(fit.idata.identical(bm.load(sys.argv[1]).idata))
+"""
+    before = saved.read_bytes()
+    run = subprocess.run([sys.executable, "-B", "-c", code, saved], capture_output=True, text=True)
+    assert (run.stdout.split(), run.returncode) == (["True"] * 4, 0), run.stderr
+    assert saved.read_bytes() == before
+    assert list(saved.parent.iterdir()) == [saved]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs file modes")
+@pytest.mark.parametrize("mode", [0o600, 0o640, 0o666, 0o400], ids=oct)
+def test_writing_over_a_file_keeps_its_mode(saved, mode):
+    fit = bm.load(saved)
+    saved.chmod(mode)
+    fit.save(saved)
+    assert saved.stat().st_mode & 0o777 == mode
+    with replacing(saved) as partial:
+        assert partial.stat().st_mode & 0o077 == 0
+    if mode == 0o600:
+        fit.report(saved)
+    assert saved.stat().st_mode & 0o777 == mode
+
+
+def test_a_new_file_has_the_usual_mode(saved):
+    saved.with_name("other").touch()
+    assert saved.stat().st_mode == saved.with_name("other").stat().st_mode
 
 
 def set_attribute(path, name, change):
