@@ -1,12 +1,12 @@
 """The sampler keywords of `fit`."""
 
-import os
 from dataclasses import dataclass, fields
 from typing import Any, Literal, Self
 
 import numpy as np
 
 from ..data.limits import whole_number
+from ..kernels.threads import usable_cores
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Settings:
     random_seed : int or Generator, optional
         The same seed gives the same draws, whatever the number of cores.
     cores : int, optional
-        Chains that run at once; by default as many as there are processors.
+        Chains that run at once; by default one for each processor that the process may use.
     target_accept : float
         Raise it towards 1 if the sampler diverges.
     max_treedepth : int
@@ -59,7 +59,7 @@ class Settings:
         if not 0 < self.target_accept < 1:
             raise ValueError(f"target_accept must lie between 0 and 1, not {self.target_accept}.")
         if self.cores is None:
-            object.__setattr__(self, "cores", os.cpu_count() or 1)
+            object.__setattr__(self, "cores", usable_cores())
         if self.random_seed is None or isinstance(self.random_seed, np.random.Generator):
             # A plain number is kept, so that any fit can be repeated.
             seed = np.random.default_rng(self.random_seed).integers(2**63)

@@ -35,10 +35,13 @@ def source_digest(path: Path) -> str:
 
 
 def kernel(function: Callable, **options: Any) -> Any:
-    """Compile on first use, and keep the result on disk."""
+    """Compile on first use, and keep the result on disk if there is a place for it."""
     # numba names its cache after the function, and would miss a change in another file.
     function.__qualname__ += f"_{source_digest(Path(inspect.getfile(function)))}"
-    return numba.njit(cache=True, **(_OPTIONS | options))(function)
+    try:
+        return numba.njit(cache=True, **(_OPTIONS | options))(function)
+    except RuntimeError:  # neither the install nor the home folder is writable
+        return numba.njit(**(_OPTIONS | options))(function)
 
 
 exact_kernel = partial(kernel, fastmath=False)

@@ -1,6 +1,7 @@
 """Fits in the settings that users bring: notebooks, pools, Ctrl-C, shared and read-only caches."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -92,6 +93,37 @@ for call in [
     messages = run_script(code, tmp_path, OPENBLAS_NUM_THREADS="1").splitlines()
     assert len(messages) == 14
     assert all("limit" in message or "gaps" in message for message in messages), messages
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs CPU affinity")
+def test_the_default_cores_are_those_that_the_process_may_use(tmp_path):
+    code = """
+import os
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+from bayesmarkov.inference.settings import Settings
+print(Settings().cores)
+"""
+    assert run_script(code, tmp_path) == "1\n"
+
+
+def test_a_read_only_install_with_no_writable_home(tmp_path):
+    # A file where a folder belongs makes it read-only, even for root.
+    package, home, temporary = tmp_path / "bayesmarkov", tmp_path / "home", tmp_path / "temporary"
+    shutil.copytree(ROOT / "bayesmarkov", package, ignore=shutil.ignore_patterns("__pycache__"))
+    for module in list(package.rglob("__init__.py")):
+        module.with_name("__pycache__").touch()
+    home.touch()
+    temporary.mkdir()
+    code = """
+print(bm.TransitionMatrix([[0.9, 0.1], [0.3, 0.7]]).stationary().values)
+fit.report("a.html"); fit.save("a.nc"); bm.load("a.nc").summary()
+import pytensor
+print(bm.__file__, oct(pytensor.config.base_compiledir.stat().st_mode & 0o777))
+"""
+    homes = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "XDG_CONFIG_HOME"), str(home))
+    printed = run_script(MAIN_JOB + code, tmp_path, **homes, TMPDIR=str(temporary))
+    assert printed == f"agree\n[0.75 0.25]\n{package / '__init__.py'} 0o700\n"
+    assert not list(temporary.glob("bayesmarkov*"))
 
 
 def test_the_wheel_runs_twice_at_once_on_a_cold_cache_outside_the_checkout(tmp_path):
