@@ -4,9 +4,6 @@ from . import transitions as transitions
 from .analysis.labelling import quantiles as quantiles
 from .analysis.matrix import TransitionMatrix as TransitionMatrix
 from .analysis.rates import RateMatrix as RateMatrix
-from .inference.custom import hidden_states as hidden_states
-from .inference.custom import relabel as relabel
-from .inference.diagnosis import SamplingWarning as SamplingWarning
 from .models.batches import choose_states as choose_states
 from .models.batches import fit_groups as fit_groups
 from .models.chain import MarkovChain as MarkovChain
@@ -14,8 +11,11 @@ from .models.hmm import HMM as HMM
 from .models.known import HiddenChain as HiddenChain
 from .models.load import load as load
 from .priors.dirichlet import Dirichlet as Dirichlet
+from .queries.custom import hidden_states as hidden_states
+from .queries.custom import relabel as relabel
 from .results.comparison import compare as compare
 from .results.fit import Fit as Fit
+from .sampling.diagnosis import SamplingWarning as SamplingWarning
 from .tensor.distribution import HiddenMarkov as HiddenMarkov
 from .tensor.marginal import hmm_logp as hmm_logp
 from .tensor.stationary import stationary_distribution as stationary_distribution

@@ -13,9 +13,12 @@ import xarray as xr
 from scipy import stats
 from scipy.special import logsumexp
 
-from bayesmarkov.inference.sampling import reported
+from bayesmarkov.binding.reader import Reader
 from bayesmarkov.kernels.tables import Tables
+from bayesmarkov.models.model import checked
+from bayesmarkov.priors.parameter import DRAW_KEYS
 from bayesmarkov.results.fit import Fit
+from bayesmarkov.sampling.draws import reported
 
 INITIAL = np.array([0.5, 0.5])
 TRANSITION = np.array([[0.9, 0.1], [0.2, 0.8]])
@@ -117,19 +120,30 @@ def assert_mean(draws, expected, rounding=1e-12):
     np.testing.assert_array_less(np.abs(draws.mean(("chain", "draw")).values - expected), tolerance)
 
 
+def likelihood_of(model, data, **columns):
+    return checked(model, model._read(data, columns))
+
+
+def values_of(fit):
+    """Every parameter and all that follows from them, (chain, draw, ...)."""
+    posterior = fit._posterior()
+    return {k: posterior.unflattened(x) for k, x in posterior.values.items() if k != DRAW_KEYS}
+
+
 def unsampled(model, data, draws=40, **columns):
     """A fit whose draws are plausible values and no posterior, so that nothing is compiled."""
-    problem, rng = model._problem(data, **columns), np.random.default_rng(0)
-    starts = [problem.start(rng) for _ in range(draws)]
+    likelihood, rng = likelihood_of(model, data, **columns), np.random.default_rng(0)
+    starts = [likelihood.start(rng) for _ in range(draws)]
     values = {name: np.array([[start[name] for start in starts]]) for name in starts[0]}
-    posterior = reported(problem.process, problem.process.completed(values, (1, draws)))
-    return Fit(model, columns, problem, xr.DataTree.from_dict({"posterior": posterior}))
+    posterior = reported(likelihood.model, likelihood.model.completed(values, (1, draws)))
+    reader = Reader(model).after(columns, likelihood.data)
+    return Fit(likelihood, reader, xr.DataTree.from_dict({"posterior": posterior}))
 
 
 def graph_likelihood(fit, draw=0):
     """The log-likelihood that the PyMC model gives to one draw, without compiling."""
-    process, model = fit._problem.process, fit.model
-    values = {name: x[0, draw] for name, x in fit._values().items()}
+    process, model = fit._likelihood.model, fit.model
+    values = {name: x[0, draw] for name, x in values_of(fit).items()}
     free = {}
     for parameter in process.unknowns:
         free |= parameter.given(values).free_values(values[parameter.name])

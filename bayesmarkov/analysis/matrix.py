@@ -102,7 +102,7 @@ class TransitionMatrix:
         sequences = read(data, **columns)
         codes, states = sequences.labels(VALUE, states)
         require_room((len(states),) * 2, "The estimate", "Count the moves in a sparse matrix.")
-        counts = adjacent_pairs(codes, sequences.offsets, len(states)).table(len(states))
+        counts = adjacent_pairs(codes, sequences.offsets, len(states)).table((len(states),) * 2)
         empty = ~counts.any(1)
         if not isinstance(absorbing, Sized) or len(absorbing):
             ends = Labelling(states, xr.Coordinates()).mask(absorbing, "absorbing")

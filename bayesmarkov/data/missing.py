@@ -67,7 +67,8 @@ def check_label_codes(
     values = [x if isinstance(x, bool) else number_or_self(x) for x in labels]
     suspects = {x for x in values if x in _NUMBERS or x in _WORDS}
     others = set(values) - suspects | {-1}
-    if others in _SIGN_SETS and not any(isinstance(x, bool) for x in others):
+    signed = others in _SIGN_SETS or {-2, 1, 2} <= others  # as in a scale from -2 to 2
+    if signed and not any(isinstance(x, bool) for x in others):
         suspects.discard(-1)
     for code, value in enumerate(values):
         if value in suspects and (rows := codes == code).any():

@@ -13,9 +13,9 @@ class Pairs(NamedTuple):
     targets: np.ndarray
     counts: np.ndarray
 
-    def table(self, n_states: int, order: int = 1) -> np.ndarray:
-        """The counts of all kinds together, (K ** order, K)."""
-        table = np.zeros((n_states**order, n_states))
+    def table(self, shape: tuple[int, ...]) -> np.ndarray:
+        """The counts of all kinds together, (origins, states)."""
+        table = np.zeros(shape)
         np.add.at(table, (self.origins, self.targets), self.counts)
         return table
 

@@ -183,6 +183,18 @@ class Sequences:
                 check_number_codes(values, self.subject(key), self.where)
         return Coded(codes, tuple(labels))
 
+    def subjects(self, key: Hashable) -> tuple[np.ndarray, np.ndarray]:
+        """Each step's position among the sorted ids in a column, and those ids."""
+        codes, ids = rank_ids(self.columns[key], key)
+        # A step that was inserted for a skipped time belongs to the subject before it.
+        inserted = False if self.rows is None else (self.rows < 0) & (self.positions > 0)
+        codes = codes[np.maximum.accumulate(np.where(inserted, 0, np.arange(self.n_steps)))]
+        if codes.min() < 0:
+            raise ValueError(
+                f"by= column {key!r} is missing at {self.row(int(codes.argmin()))}. Fill it in."
+            )
+        return codes, ids
+
     def numbers(self, key: Hashable = VALUE) -> np.ndarray:
         """Read a column as float64 of shape (T,) or (T, D), with NaN at gaps."""
         if isinstance(key, tuple) and key not in self.columns:

@@ -3,17 +3,17 @@
 from collections.abc import Hashable
 from copy import deepcopy
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ..components.component import Binding, Index, Inputs, binds
 from ..data import Sequences, check_labels
 from ..data.aligned import Labels
 from ..priors.dirichlet import Dirichlet, stated_rows
-from ..priors.parameter import Values
-from ..priors.rows import Rows
-from .channel import Channel, Emission, Observations
+from ..priors.named import Stated
+from ..priors.parameter import Array, Namespace, Tensors, Values
+from .channel import Channel, Emission, Groups
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,8 +33,8 @@ class Categorical(Emission):
     >>> dna = Categorical(Dirichlet(0.5), symbols="ACGT")
     """
 
-    prior: Any = field(default_factory=Dirichlet)
-    symbols: Any = None
+    prior: Stated = field(default_factory=Dirichlet)
+    symbols: Stated = None
 
     def __post_init__(self) -> None:
         prior, symbols = deepcopy(self.prior), self.symbols
@@ -51,44 +51,42 @@ class Categorical(Emission):
         if symbols is not None:
             object.__setattr__(self, "symbols", check_labels(symbols, "symbols"))
 
-    def bind(self, data: Sequences, key: Hashable, states: Labels, prefix: str) -> Channel:
-        symbols = self.symbols or data.labels(key, None, "symbols").labels
-        axes = {"state": states, f"{prefix}symbol": symbols}
-        return Symbols(key, stated_rows(f"{prefix}emission", self.prior, axes), symbols)
 
-
-class Symbols(Channel):
+@binds(Categorical)
+class BoundCategorical(Channel):
     labels: Labels
 
-    def __init__(self, key: Hashable, rows: Rows, symbols: Labels) -> None:
-        self.key, self.rows, self.labels = key, rows, symbols
-        self.parameters = (rows,)
+    def __init__(self, model: Categorical, binding: Binding, key: Hashable, prefix: str) -> None:
+        self.key = key
+        self.labels = model.symbols or binding.data.labels(key, None, "symbols").labels
+        axes = {"state": binding.states, f"{prefix}symbol": self.labels}
+        self.prior = stated_rows(f"{prefix}emission", model.prior, axes, binding.defaults)
+        self.parameters = (self.prior,)
 
     @property
     def coords(self) -> dict[str, Labels]:
-        return {self.rows.dims[1]: self.labels}
+        return {self.prior.dims[1]: self.labels}
 
     def recorded(self, data: Sequences) -> np.ndarray:
-        codes = self.observe(data).codes
+        codes = self.index(data).codes
         return np.where(codes < 0, np.nan, codes)
 
-    def observe(self, data: Sequences) -> Observations:
+    def index(self, data: Sequences) -> Index:
         codes = data.labels(self.key, self.labels, "symbols").codes
-        return Observations(np.arange(len(self.labels)), codes)
+        return Index({"y": np.arange(len(self.labels))}, codes)
 
-    def build(self, tensors: dict[str, Any], distinct: np.ndarray) -> Any:
+    def table(self, xp: Namespace, values: Tensors, inputs: Inputs) -> Array:
+        if xp is np:
+            with np.errstate(divide="ignore"):
+                return np.log(values[self.prior.name][..., inputs["y"]]).mT
         from ..tensor.likelihood import safe_log
 
-        return safe_log(tensors[self.rows.name]).T
+        return safe_log(values[self.prior.name]).T  # an index lists every symbol, in order
 
-    def log_density(self, values: Values, distinct: np.ndarray) -> np.ndarray:
-        with np.errstate(divide="ignore"):
-            return np.log(values[self.rows.name][..., distinct]).mT
-
-    def tails(self, values: Values, distinct: np.ndarray) -> np.ndarray:
-        rows = values[self.rows.name]
+    def tails(self, values: Values, inputs: Inputs) -> np.ndarray:
+        rows = values[self.prior.name]
         both = np.stack([rows.cumsum(-1), rows[..., ::-1].cumsum(-1)[..., ::-1]]) - rows
-        return both[..., distinct].mT
+        return both[..., inputs["y"]].mT
 
     def generate(
         self,
@@ -99,7 +97,7 @@ class Symbols(Channel):
         rng: np.random.Generator,
     ) -> np.ndarray:
         # With each row's cumulative sums raised by its index, one search serves all rows.
-        totals = values[self.rows.name].cumsum(-1)
+        totals = values[self.prior.name].cumsum(-1)
         n_draws, n_states, n_symbols = totals.shape
         index = np.arange(n_draws * n_states).reshape(n_draws, n_states)
         ladder = (totals / totals[..., -1:] + index[..., None]).ravel()
@@ -107,12 +105,10 @@ class Symbols(Channel):
         points = np.minimum(rows + rng.random(rows.shape), np.nextafter(rows + 1.0, 0))
         return ladder.searchsorted(points, "right") - rows * n_symbols
 
-    def start(
-        self, rng: np.random.Generator, seen: Observations, groups: list[np.ndarray] | None
-    ) -> Values:
+    def start(self, rng: np.random.Generator, seen: Index, groups: Groups) -> Values:
         # States that persist show as stretches of data with their own frequencies. Those that
         # do not are found from random tilts.
-        codes, (n_states, n_symbols) = seen.codes[seen.codes >= 0], self.rows.fixed.shape
+        codes, (n_states, n_symbols) = seen.codes[seen.codes >= 0], self.prior.fixed.shape
         overall = (np.bincount(codes, minlength=n_symbols) + 1) / (len(codes) + n_symbols)
         weights = overall * rng.standard_gamma(1.0, (n_states, n_symbols)) + 0.05 * overall
         parts = [seen.codes[steps] for steps in groups or ()]
@@ -122,7 +118,7 @@ class Symbols(Channel):
             parts = [codes[first : first + width] for first in firsts]
         for row, part in zip(weights, parts, strict=False):
             row += np.bincount(part + 1, minlength=n_symbols + 1)[1:]
-        return {self.rows.name: weights / weights.sum(1, keepdims=True)}
+        return {self.prior.name: weights / weights.sum(1, keepdims=True)}
 
     def location(self, values: Values) -> np.ndarray:
-        return values[self.rows.name] @ np.arange(len(self.labels))
+        return values[self.prior.name] @ np.arange(len(self.labels))

@@ -2,20 +2,19 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from scipy import stats
 
 from ..data import Sequences
 from ..priors.angles import thinnest, turned
+from ..priors.defaults import Floored
 from ..priors.domains import FRACTION, NON_NEGATIVE, POSITIVE, REAL, Domain
-from ..priors.mapped import Floored
-from ..priors.named import Named
+from ..priors.named import Frozen, Named, Stated
+from ..priors.parameter import Array, Namespace
 from .defaults import floor_of, level_prior, location_prior, spread_of, spread_prior
-from .family import Family
-
-type Rough = dict[str, Any]
+from .family import ByName, Family
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,51 +27,50 @@ class Normal(Family):
     >>> known = Normal(mu=[3, 10], sigma=1)
     """
 
-    mu: Any = None
-    sigma: Any = None
+    mu: Stated = None
+    sigma: Stated = None
     domains: ClassVar = {"mu": REAL, "sigma": POSITIVE}
 
-    def twin(self, mu: Any, sigma: Any) -> Any:
+    def twin(self, mu: np.ndarray, sigma: np.ndarray) -> Frozen:
         return stats.norm(mu, sigma)
 
-    def log_density(self, y: np.ndarray, mu: Any, sigma: Any) -> np.ndarray:
-        return normal_log_density(y - mu, sigma)
+    def log_density(self, y: np.ndarray, mu: np.ndarray, sigma: np.ndarray) -> np.ndarray:
+        return normal_log_density(np, y - mu, sigma)
 
-    def priors(self, y: np.ndarray) -> Rough:
+    def priors(self, y: np.ndarray) -> ByName:
         return {"mu": location_prior(y), "sigma": spread_prior(y)}
 
-    def estimate(self, y: np.ndarray) -> Rough:
+    def estimate(self, y: np.ndarray) -> ByName:
         return {"mu": y.mean(), "sigma": y.std()}
 
 
-def normal_log_density(residuals: np.ndarray, sigma: np.ndarray) -> np.ndarray:
+def normal_log_density(xp: Namespace, residuals: Array, sigma: Array) -> Array:
     """SciPy's ``norm.logpdf`` without its checks, which cost more than a forward pass."""
-    squares = np.square(residuals / (sigma * np.sqrt(2)))
-    return np.subtract(-np.log(sigma * np.sqrt(2 * np.pi)), squares, out=squares)
+    return -xp.log(sigma * np.sqrt(2 * np.pi)) - (residuals * (np.sqrt(0.5) / sigma)) ** 2
 
 
 @dataclass(frozen=True, eq=False)
 class StudentT(Family):
     """Heavy-tailed observations with `nu` degrees of freedom, centre `mu` and scale `sigma`."""
 
-    nu: Any = None
-    mu: Any = None
-    sigma: Any = None
+    nu: Stated = None
+    mu: Stated = None
+    sigma: Stated = None
     domains: ClassVar = {"nu": POSITIVE, "mu": REAL, "sigma": POSITIVE}
 
-    def twin(self, nu: Any, mu: Any, sigma: Any) -> Any:
+    def twin(self, nu: np.ndarray, mu: np.ndarray, sigma: np.ndarray) -> Frozen:
         return stats.t(nu, mu, sigma)
 
-    def priors(self, y: np.ndarray) -> Rough:
+    def priors(self, y: np.ndarray) -> ByName:
         # One wild value must not set the scale of a family that is chosen to allow for it.
         tame = np.clip(y, *np.quantile(y, [0.01, 0.99]))
         sigma = spread_prior(y, typical=tame.std() or None)
         return {"nu": Named("Gamma", (2.0, 0.1)), "mu": location_prior(y), "sigma": sigma}
 
-    def estimate(self, y: np.ndarray) -> Rough:
+    def estimate(self, y: np.ndarray) -> ByName:
         return {"nu": 8.0, "mu": np.median(y), "sigma": 1.5 * np.median(np.abs(y - np.median(y)))}
 
-    def location(self, nu: Any, mu: Any, sigma: Any) -> Any:
+    def location(self, nu: np.ndarray, mu: np.ndarray, sigma: np.ndarray) -> np.ndarray:
         return mu
 
 
@@ -80,21 +78,21 @@ class StudentT(Family):
 class LogNormal(Family):
     """Positive observations whose log has mean `mu` and standard deviation `sigma`."""
 
-    mu: Any = None
-    sigma: Any = None
+    mu: Stated = None
+    sigma: Stated = None
     domains: ClassVar = Normal.domains
     support: ClassVar = POSITIVE
 
-    def twin(self, mu: Any, sigma: Any) -> Any:
+    def twin(self, mu: np.ndarray, sigma: np.ndarray) -> Frozen:
         return stats.lognorm(sigma, 0, np.exp(mu))
 
-    def priors(self, y: np.ndarray) -> Rough:
+    def priors(self, y: np.ndarray) -> ByName:
         return Normal().priors(np.log(y))
 
-    def estimate(self, y: np.ndarray) -> Rough:
+    def estimate(self, y: np.ndarray) -> ByName:
         return Normal().estimate(np.log(y))
 
-    def location(self, mu: Any, sigma: Any) -> Any:
+    def location(self, mu: np.ndarray, sigma: np.ndarray) -> np.ndarray:
         return mu
 
 
@@ -102,22 +100,22 @@ class LogNormal(Family):
 class Gamma(Family):
     """Positive observations with shape `alpha` and rate `beta`."""
 
-    alpha: Any = None
-    beta: Any = None
+    alpha: Stated = None
+    beta: Stated = None
     domains: ClassVar = {"alpha": POSITIVE, "beta": POSITIVE}
     support: ClassVar = POSITIVE
 
-    def twin(self, alpha: Any, beta: Any) -> Any:
+    def twin(self, alpha: np.ndarray, beta: np.ndarray) -> Frozen:
         return stats.gamma(alpha, 0, 1 / beta)
 
-    def priors(self, y: np.ndarray) -> Rough:
+    def priors(self, y: np.ndarray) -> ByName:
         # The spread of log y is about alpha ** -0.5, and beta is alpha over the mean.
         variation = min(spread_of(np.log(y)), 2.0)
         centre, width = level_prior(y.mean(), np.log(y)).arguments
         beta = Named("LogNormal", (-2 * np.log(variation / 2) - centre, np.hypot(2.5, width)))
         return {"alpha": spread_prior(np.log(y), -2, variation), "beta": beta}
 
-    def estimate(self, y: np.ndarray) -> Rough:
+    def estimate(self, y: np.ndarray) -> ByName:
         return {"alpha": y.mean() ** 2 / y.var(), "beta": y.mean() / y.var()}
 
 
@@ -125,14 +123,14 @@ class Gamma(Family):
 class Exponential(Family):
     """Waiting times with rate `lam`."""
 
-    lam: Any = None
+    lam: Stated = None
     domains: ClassVar = {"lam": POSITIVE}
     support: ClassVar = NON_NEGATIVE
 
-    def twin(self, lam: Any) -> Any:
+    def twin(self, lam: np.ndarray) -> Frozen:
         return stats.expon(0, 1 / lam)
 
-    def priors(self, y: np.ndarray) -> Rough:
+    def priors(self, y: np.ndarray) -> ByName:
         # Only zeros let a state collapse: its mean stays above as many of the positive values.
         spread_of(y)
         positive = np.sort(y[y > 0])
@@ -140,7 +138,7 @@ class Exponential(Family):
         floor = 0.0 if y.all() else positive[copies] / 2
         return {"lam": Floored(level_prior(y.mean(), np.log(positive)), floor, -1)}
 
-    def estimate(self, y: np.ndarray) -> Rough:
+    def estimate(self, y: np.ndarray) -> ByName:
         return {"lam": 1 / y.mean()}
 
 
@@ -148,15 +146,15 @@ class Exponential(Family):
 class Beta(Family):
     """Proportions strictly between 0 and 1, with shapes `alpha` and `beta`."""
 
-    alpha: Any = None
-    beta: Any = None
+    alpha: Stated = None
+    beta: Stated = None
     domains: ClassVar = Gamma.domains
     support: ClassVar = FRACTION
 
-    def twin(self, alpha: Any, beta: Any) -> Any:
+    def twin(self, alpha: np.ndarray, beta: np.ndarray) -> Frozen:
         return stats.beta(alpha, beta)
 
-    def priors(self, y: np.ndarray) -> Rough:
+    def priors(self, y: np.ndarray) -> ByName:
         # The variance of logit y is about 1 / alpha + 1 / beta.
         spread_of(y)
         floor, priors = floor_of(np.log(y) - np.log1p(-y)), {}
@@ -165,7 +163,7 @@ class Beta(Family):
             priors[name] = Floored(excess, floor * share.mean() ** 0.5, -2)
         return priors
 
-    def estimate(self, y: np.ndarray) -> Rough:
+    def estimate(self, y: np.ndarray) -> ByName:
         total = y.mean() * (1 - y.mean()) / y.var() - 1
         return {"alpha": total * y.mean(), "beta": total * (1 - y.mean())}
 
@@ -178,8 +176,8 @@ class VonMises(Family):
     is thinnest. So its draws do not wrap around, and may lie outside -pi to pi.
     """
 
-    mu: Any = None
-    kappa: Any = None
+    mu: Stated = None
+    kappa: Stated = None
     domains: ClassVar = {"mu": REAL._replace(period=2 * np.pi), "kappa": POSITIVE}
     support: ClassVar = Domain("an angle in radians, not degrees", -4 * np.pi, 4 * np.pi)
 
@@ -189,42 +187,42 @@ class VonMises(Family):
         if uniform and np.allclose(self.mu.arguments[1] - self.mu.arguments[0], 2 * np.pi, 1e-3):
             object.__setattr__(self, "mu", None)  # the same prior, cut in a better place
 
-    def twin(self, mu: Any, kappa: Any) -> Any:
+    def twin(self, mu: np.ndarray, kappa: np.ndarray) -> Frozen:
         return _Circular(mu, kappa)
 
     def read(self, data: Sequences, key: Hashable) -> dict[str, np.ndarray]:
         return {"y": turned(super().read(data, key)["y"], -np.pi)}
 
-    def priors(self, y: np.ndarray) -> Rough:
+    def priors(self, y: np.ndarray) -> ByName:
         cut = thinnest(y)
         kappa = spread_prior(turned(y, cut), -2)
         return {"mu": Named("Uniform", (cut, cut + 2 * np.pi)), "kappa": kappa}
 
-    def estimate(self, y: np.ndarray) -> Rough:
+    def estimate(self, y: np.ndarray) -> ByName:
         mean = np.exp(1j * y).mean()
         return {
             "mu": np.angle(mean),
             "kappa": abs(mean) * (2 - abs(mean) ** 2) / (1 - abs(mean) ** 2),
         }
 
-    def location(self, mu: Any, kappa: Any) -> Any:
+    def location(self, mu: np.ndarray, kappa: np.ndarray) -> np.ndarray:
         return mu
 
 
 class _Circular:
     """SciPy's von Mises distribution, with tails measured from -pi whatever the mean."""
 
-    def __init__(self, mu: Any, kappa: Any) -> None:
+    def __init__(self, mu: np.ndarray, kappa: np.ndarray) -> None:
         self.mu, self.centred = mu, stats.vonmises(kappa)
 
-    def logpdf(self, y: Any) -> Any:
+    def logpdf(self, y: np.ndarray) -> np.ndarray:
         return self.centred.logpdf(y - self.mu)
 
-    def cdf(self, y: Any) -> Any:
+    def cdf(self, y: np.ndarray) -> np.ndarray:
         return self.centred.cdf(y - self.mu) - self.centred.cdf(-np.pi - self.mu)
 
-    def sf(self, y: Any) -> Any:
+    def sf(self, y: np.ndarray) -> np.ndarray:
         return 1 - self.cdf(y)
 
-    def rvs(self, size: Any, random_state: Any) -> Any:
+    def rvs(self, size: tuple[int, ...], random_state: np.random.Generator) -> np.ndarray:
         return turned(self.centred.rvs(size, random_state=random_state) + self.mu, -np.pi)

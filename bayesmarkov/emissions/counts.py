@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from scipy import stats
@@ -10,9 +10,9 @@ from scipy import stats
 from ..data import Sequences
 from ..data.limits import whole_number
 from ..priors.domains import COUNT, NON_NEGATIVE, POSITIVE, PROBABILITY, Domain
-from ..priors.named import Named
+from ..priors.named import Frozen, Named, Stated
 from .defaults import level_prior
-from .family import Family, require_support
+from .family import ByName, Family, require_support
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,18 +24,18 @@ class Poisson(Family):
     >>> quakes = Poisson(mu=[13.1, 19.7, 29.7])
     """
 
-    mu: Any = None
+    mu: Stated = None
     domains: ClassVar = {"mu": NON_NEGATIVE}
     support: ClassVar = COUNT
 
-    def twin(self, mu: Any) -> Any:
+    def twin(self, mu: np.ndarray) -> Frozen:
         return stats.poisson(mu)
 
-    def priors(self, y: np.ndarray) -> dict[str, Any]:
+    def priors(self, y: np.ndarray) -> ByName:
         mean = self.estimate(y)["mu"]
         return {"mu": level_prior(mean, np.log(np.where(y > 0, y, min(mean, 1) / 10)))}
 
-    def estimate(self, y: np.ndarray) -> dict[str, Any]:
+    def estimate(self, y: np.ndarray) -> ByName:
         return {"mu": (y.sum() + 0.5) / len(y)}
 
 
@@ -43,19 +43,19 @@ class Poisson(Family):
 class NegativeBinomial(Family):
     """Counts with mean `mu` and variance ``mu + mu ** 2 / alpha``."""
 
-    mu: Any = None
-    alpha: Any = None
+    mu: Stated = None
+    alpha: Stated = None
     domains: ClassVar = {"mu": POSITIVE, "alpha": POSITIVE}
     support: ClassVar = COUNT
 
-    def twin(self, mu: Any, alpha: Any) -> Any:
+    def twin(self, mu: np.ndarray, alpha: np.ndarray) -> Frozen:
         return stats.nbinom(alpha, alpha / (alpha + mu))
 
-    def priors(self, y: np.ndarray) -> dict[str, Any]:
+    def priors(self, y: np.ndarray) -> ByName:
         typical = np.clip(4 * self.estimate(y)["alpha"], 2, None)
         return Poisson().priors(y) | {"alpha": Named("LogNormal", (np.log(typical), 2.0))}
 
-    def estimate(self, y: np.ndarray) -> dict[str, Any]:
+    def estimate(self, y: np.ndarray) -> ByName:
         mu = Poisson().estimate(y)["mu"]
         return {"mu": mu, "alpha": mu**2 / max(y.var() - mu, mu / 4)}
 
@@ -64,17 +64,17 @@ class NegativeBinomial(Family):
 class Bernoulli(Family):
     """0 or 1, or False or True, with probability `p` of 1."""
 
-    p: Any = None
+    p: Stated = None
     domains: ClassVar = {"p": PROBABILITY}
     support: ClassVar = Domain("0 or 1", 0, 1, closed=True, whole=True)
 
-    def twin(self, p: Any) -> Any:
+    def twin(self, p: np.ndarray) -> Frozen:
         return stats.bernoulli(p)
 
-    def priors(self, y: np.ndarray) -> dict[str, Any]:
+    def priors(self, y: np.ndarray) -> ByName:
         return {"p": Named("Beta", (1.0, 1.0))}
 
-    def estimate(self, y: np.ndarray) -> dict[str, Any]:
+    def estimate(self, y: np.ndarray) -> ByName:
         return {"p": (y.sum() + 0.5) / (len(y) + 1)}
 
 
@@ -82,8 +82,8 @@ class Bernoulli(Family):
 class Binomial(Family):
     """Successes, each with probability `p`, in `n` trials: a number or the name of a column."""
 
-    n: Any = None
-    p: Any = None
+    n: Stated = None
+    p: Stated = None
     domains: ClassVar = Bernoulli.domains
     support: ClassVar = COUNT._replace(description="a whole number from 0 to n")
 
@@ -104,7 +104,7 @@ class Binomial(Family):
         require_support(data, key, ~(y > n), y, self)
         return {"y": y, "n": n}
 
-    def twin(self, n: Any, p: Any) -> Any:
+    def twin(self, n: np.ndarray, p: np.ndarray) -> Frozen:
         return stats.binom(n, p)
 
     priors, estimate = Bernoulli.priors, Bernoulli.estimate

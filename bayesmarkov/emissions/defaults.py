@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..priors.mapped import Floored
+from ..priors.defaults import Floored
 from ..priors.named import Named
 
 _LOG_SD = 1.25  # so a state's spread is within a factor of 12 of half the data's, at 95%

@@ -1,58 +1,53 @@
 """A column that shows the state itself, wherever it has no gap."""
 
 from collections.abc import Hashable
-from typing import Any
 
 import numpy as np
 
+from ..components.component import Index, Inputs
+from ..components.space import Contexts
 from ..data import Sequences
 from ..data.aligned import Labels
 from ..data.pairs import contexts
-from ..priors.parameter import Values, lifted
-from .channel import Channel, Observations
+from ..priors.parameter import Array, Namespace, Tensors, Values, lifted
+from .channel import Channel, Groups
 
 
 class KnownStates(Channel):
-    """In a chain of higher `order`, the recursions run over the C contexts of that many states.
+    """The recursions run over C contexts: the states themselves, unless a chain's order is higher.
 
-    Then a code below C is a whole context, and C + k says only that the last state is k. If
+    A code below C is a whole context, and C + k says only that the last state is k. If
     `conditioned`, steps up to each sequence's first whole context are taken as given.
     """
 
     labels: Labels
 
-    def __init__(
-        self, key: Hashable, states: Labels, order: int = 1, conditioned: bool = False
-    ) -> None:
-        self.key, self.labels, self.order, self.conditioned = key, states, order, conditioned
-        self.shown = np.arange(len(states) ** order) % len(states)
+    def __init__(self, key: Hashable, space: Contexts, conditioned: bool = False) -> None:
+        self.key, self.labels, self.shown = key, space.states, space.shown
+        self.depth, self.conditioned = max(space.order, 1), conditioned
 
     def recorded(self, data: Sequences) -> np.ndarray:
         codes = data.labels(self.key, self.labels).codes
         return np.where(codes < 0, np.nan, codes)
 
-    def observe(self, data: Sequences) -> Observations:
+    def index(self, data: Sequences) -> Index:
         n, n_contexts = len(self.labels), len(self.shown)
         states = data.labels(self.key, self.labels).codes
-        codes = contexts(states, data.offsets, n, self.order)
+        codes = contexts(states, data.offsets, n, self.depth)
         given = data.until(codes >= 0) if self.conditioned else None
-        if self.order == 1:
-            return Observations(np.arange(n), codes, given)
+        if self.depth == 1:
+            return Index({"y": np.arange(n)}, codes, given)
         partial = (codes < 0) & (states >= 0) & (True if given is None else ~given)
         codes[partial] = n_contexts + states[partial]
-        return Observations(np.arange(n_contexts + n), codes, given)
+        return Index({"y": np.arange(n_contexts + n)}, codes, given)
 
-    def build(self, tensors: dict[str, Any], distinct: np.ndarray) -> Any:
-        import pytensor.tensor as pt
+    def table(self, xp: Namespace, values: Tensors, inputs: Inputs) -> Array:
+        n, codes = len(self.shown), inputs["y"][:, None]
+        possible = (codes == np.arange(n)) | (codes - n == self.shown)
+        return lifted(xp, "known_states", np.where(possible, 0.0, -np.inf))
 
-        return lifted(pt, "known_states", self.log_density({}, distinct))
-
-    def log_density(self, values: Values, distinct: np.ndarray) -> np.ndarray:
-        n, codes = len(self.shown), distinct[:, None]
-        return np.where((codes == np.arange(n)) | (codes - n == self.shown), 0.0, -np.inf)
-
-    def tails(self, values: Values, distinct: np.ndarray) -> np.ndarray:
-        states = distinct[:, None] % len(self.labels)
+    def tails(self, values: Values, inputs: Inputs) -> np.ndarray:
+        states = inputs["y"][:, None] % len(self.labels)
         return 1.0 * np.stack([self.shown < states, self.shown > states])
 
     def generate(
@@ -65,10 +60,8 @@ class KnownStates(Channel):
     ) -> np.ndarray:
         return self.shown[paths[:, at]]
 
-    def propose(
-        self, rng: np.random.Generator, seen: Observations, n_states: int
-    ) -> list[np.ndarray] | None:
+    def propose(self, rng: np.random.Generator, seen: Index, n_states: int) -> Groups:
         return [np.flatnonzero(seen.codes == k)[:2000] for k in range(n_states)]
 
-    def named_states(self, seen: Observations) -> np.ndarray:
+    def named_states(self, seen: Index) -> np.ndarray:
         return np.unique(seen.codes[seen.codes >= 0])

@@ -1,22 +1,26 @@
 """Emission of one normal vector a step, any entries of which may be missing."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
+from ..components.component import Binding, Index, Inputs, binds
+from ..components.predictor import by_state
 from ..data import Sequences
 from ..data.aligned import Labels
 from ..data.columns import listing
 from ..data.covariates import is_constant
 from ..priors.covariance import covariance
+from ..priors.defaults import Floored
 from ..priors.domains import REAL
-from ..priors.named import Named, as_stated
-from ..priors.parameter import Parameter, Values, lifted
-from .channel import Channel, Observations
+from ..priors.named import Named, Stated, as_stated
+from ..priors.parameter import Array, Namespace, Parameter, Tensors, Values, lifted
+from .channel import Groups
 from .defaults import location_prior, spread_prior
-from .family import Parametric, along, per_state, pooled, require_observed
+from .family import Parametric
+from .parametric import ParametricChannel, along, pooled, require_observed
 from .starts import members, random_groups
 
 _COLLINEAR = 1e-5  # the share of a column's sd that the others leave: past single precision
@@ -41,12 +45,11 @@ class MvNormal(Parametric):
     >>> known = MvNormal(mu=[[0, 0], [3, 1]], cov=[[1, 0.5], [0.5, 1]])
     """
 
-    mu: Any = None
-    cov: Any = None
-    sigma: Any = field(default=None, kw_only=True)
+    mu: Stated = None
+    cov: Stated = None
+    sigma: Stated = field(default=None, kw_only=True)
     eta: float = field(default=2.0, kw_only=True)
     domains: ClassVar = {"mu": REAL, "cov": REAL}
-    vector = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -55,44 +58,6 @@ class MvNormal(Parametric):
             raise ValueError("cov and sigma both set the covariance. Give one of them.")
         if not self.eta > 0:
             raise ValueError(f"eta must be above 0, not {self.eta!r}.")
-
-    def bind(self, data: Sequences, key: Hashable, states: Labels, prefix: str) -> Channel:
-        y, source = data.numbers(key), data.sources.get(key, key)
-        if y.ndim == 1:  # a blank column, for simulating
-            size = np.shape(self.mu)[-1] if np.ndim(self.mu) and np.isnan(y).all() else 1
-            y = np.repeat(y[:, None], size, axis=1)
-        named = isinstance(source, tuple) and len(source) == y.shape[1]
-        dimensions = source if named else tuple(range(y.shape[1]))
-        rows, columns = {f"{prefix}dimension": dimensions}, {f"{prefix}dimension_2": dimensions}
-
-        def each(prior: Any) -> list[Any]:
-            return [prior(require_observed(data, key, x[~np.isnan(x)])) for x in y.T]
-
-        def stacked(priors: list[Named]) -> Named:
-            return Named(priors[0].name, tuple(np.transpose([p.arguments for p in priors])))
-
-        if self.cov is None:
-            _require_full_rank(y, dimensions, data.subject(key))
-        axes = self.axes("mu", states) | rows
-        mu = self.parameter("mu", prefix, axes, lambda: stacked(each(location_prior)))
-        axes = self.axes("cov", states) | rows | columns
-        if self.cov is not None:
-            cov = self.parameter("cov", prefix, axes, None)
-            example = cov.draw(np.random.default_rng(0))
-            if (
-                not np.allclose(example, example.mT, 1e-8, 0)
-                or np.linalg.eigvalsh(example).min() <= 0
-            ):
-                raise ValueError(
-                    f"{cov.name} must be symmetric and positive definite. Correct it, or state "
-                    "standard deviations with sigma=."
-                )
-        elif self.sigma is not None:
-            cov = covariance(f"{prefix}cov", axes, self.sigma, self.eta, 0.0)
-        else:
-            excesses, floors, _ = zip(*each(spread_prior), strict=True)
-            cov = covariance(f"{prefix}cov", axes, stacked([*excesses]), self.eta, np.array(floors))
-        return Vectors(key, mu, cov, rows | columns, len(states))
 
 
 def _require_full_rank(y: np.ndarray, dimensions: Labels, subject: str) -> None:
@@ -116,24 +81,64 @@ def _require_full_rank(y: np.ndarray, dimensions: Labels, subject: str) -> None:
         )
 
 
-class Vectors(Channel):
+def _stacked(priors: list[Named]) -> Named:
+    return Named(priors[0].name, tuple(np.transpose([prior.arguments for prior in priors])))
+
+
+@binds(MvNormal)
+class BoundMvNormal(ParametricChannel):
     """A missing entry is integrated out by giving it unit variance and no residual."""
 
-    discrete = False
+    discrete, vector = False, True
 
-    def __init__(
-        self, key: Hashable, mu: Parameter, cov: Parameter, coords: dict[str, Labels], n_states: int
-    ) -> None:
-        self.key, self.parameters, self._coords, self.n_states = key, (mu, cov), coords, n_states
-        self.event_dims = mu.dims[-1:]
-        self.size = len(coords[mu.dims[-1]])
+    def __init__(self, model: MvNormal, binding: Binding, key: Hashable, prefix: str) -> None:
+        super().__init__(model, binding, key, prefix)
+        data = binding.data
+        y, source = data.numbers(key), data.sources.get(key, key)
+        if y.ndim == 1:  # a blank column, for simulating
+            size = np.shape(model.mu)[-1] if np.ndim(model.mu) and np.isnan(y).all() else 1
+            y = np.repeat(y[:, None], size, axis=1)
+        self.size, self.event_dims = y.shape[1], (f"{prefix}dimension",)
+        named = isinstance(source, tuple) and len(source) == self.size
+        dimensions = source if named else tuple(range(self.size))
+        self._coords = dict.fromkeys((f"{prefix}dimension", f"{prefix}dimension_2"), dimensions)
+        if model.cov is None and not self.defaults.sealed:
+            _require_full_rank(y, dimensions, data.subject(key))
+
+        def each[T](prior: Callable[[np.ndarray], T]) -> list[T]:
+            return [prior(require_observed(data, key, x[~np.isnan(x)])) for x in y.T]
+
+        rows = {f"{prefix}dimension": dimensions}
+        mu = self.parameter("mu", lambda: _stacked(each(location_prior)), **rows)
+        self.parameters = mu, self._covariance(model, lambda: each(spread_prior))
+
+    def _covariance(self, model: MvNormal, spreads: Callable[[], list[Floored]]) -> Parameter:
+        name, axes = f"{self.prefix}cov", self.axes("cov") | self._coords
+
+        def default() -> Floored:
+            own = spreads()
+            return Floored(_stacked([x.excess for x in own]), np.array([x.floor for x in own]))
+
+        if model.sigma is not None:
+            return covariance(name, axes, model.sigma, model.eta, 0.0)
+        if model.cov is None:
+            prior = self.defaults.prior(name, default)
+            return covariance(name, axes, prior.excess, model.eta, prior.floor)
+        cov = self.parameter("cov", default, **self._coords)
+        example = cov.draw(np.random.default_rng(0))
+        if not np.allclose(example, example.mT, 1e-8, 0) or np.linalg.eigvalsh(example).min() <= 0:
+            raise ValueError(
+                f"{name} must be symmetric and positive definite. Correct it, or state standard "
+                "deviations with sigma=."
+            )
+        return cov
 
     @property
     def coords(self) -> dict[str, Labels]:
         return self._coords
 
-    def _moments(self, values: dict[str, Any]) -> list[Any]:
-        return [per_state(values[p.name], p) for p in self.parameters]
+    def _moments(self, values: Tensors) -> list[Array]:
+        return [by_state(values, p) for p in self.parameters]
 
     def recorded(self, data: Sequences) -> np.ndarray:
         y = data.numbers(self.key).reshape(data.n_steps, -1)
@@ -144,12 +149,12 @@ class Vectors(Channel):
             )
         return np.broadcast_to(y, (len(y), self.size))
 
-    def observe(self, data: Sequences) -> Observations:
+    def index(self, data: Sequences) -> Index:
         y = self.recorded(data)
         seen = ~np.isnan(y).all(1)
-        return Observations(y[seen], np.where(seen, seen.cumsum() - 1, -1).astype(np.int32))
+        return Index({"y": y[seen]}, np.where(seen, seen.cumsum() - 1, -1).astype(np.int32))
 
-    def _whitened(self, xp: Any, values: dict[str, Any], y: np.ndarray) -> tuple[Any, Any]:
+    def _whitened(self, xp: Namespace, values: Tensors, y: np.ndarray) -> tuple[Array, Array]:
         """Independent standard residuals (..., K, U, d) and their log Jacobian (..., K, U or 1)."""
         mu, cov = self._moments(values)
         present = ~np.isnan(y)
@@ -168,25 +173,19 @@ class Vectors(Channel):
         absent = lifted(xp, f"{self.key}_absent", (~present).sum(1) * np.log(2 * np.pi) / 2)
         return z, absent + log_determinant[..., index]
 
-    def build(self, tensors: dict[str, Any], distinct: np.ndarray) -> Any:
-        import pymc as pm
-        import pytensor.tensor as pt
-
-        z, jacobian = self._whitened(pt, tensors, distinct)
-        return (pm.logp(pm.Normal.dist(), z).sum(-1) + jacobian + np.zeros((self.n_states, 1))).T
-
-    def log_density(self, values: Values, distinct: np.ndarray) -> np.ndarray:
-        z, jacobian = self._whitened(np, values, distinct)
+    def table(self, xp: Namespace, values: Tensors, inputs: Inputs) -> Array:
+        z, jacobian = self._whitened(xp, values, inputs["y"])
         jacobian = jacobian - np.full((self.n_states, 1), self.size * np.log(2 * np.pi) / 2)
-        return (jacobian - np.einsum("...d,...d->...", z, z) / 2).mT
+        squares = np.einsum("...d,...d->...", z, z) if xp is np else (z * z).sum(-1)
+        return xp.swapaxes(jacobian - squares / 2, -1, -2)
 
-    def tails(self, values: Values, distinct: np.ndarray) -> np.ndarray:
+    def tails(self, values: Values, inputs: Inputs) -> np.ndarray:
         """Of each dimension by itself, along an axis before the states."""
         from scipy.special import ndtr
 
         mu, cov = self._moments(values)
         sd = np.sqrt(np.einsum("...ii->...i", cov)) + np.zeros((self.n_states, 1))
-        z = (distinct[..., None] - mu.mT[..., None, :, :]) / sd.mT[..., None, :, :]
+        z = (inputs["y"][..., None] - mu.mT[..., None, :, :]) / sd.mT[..., None, :, :]
         return ndtr(np.stack([z, -z]))
 
     def generate(
@@ -210,20 +209,16 @@ class Vectors(Channel):
         return np.where(present, y, drawn)
 
     def marginal_density(
-        self, values: Values, grid: np.ndarray, rows: np.ndarray, weights: np.ndarray
+        self, values: Values, grid: np.ndarray, inputs: Inputs, weights: np.ndarray
     ) -> np.ndarray:
         points = np.where(np.arange(self.size) == 0, grid[:, None], np.nan)
-        return np.exp(self.log_density(values, points)) * weights.sum(0)
+        return np.exp(self.table(np, values, {"y": points})) * weights.sum(0)
 
-    def propose(
-        self, rng: np.random.Generator, seen: Observations, n_states: int
-    ) -> list[np.ndarray] | None:
-        return random_groups(rng, _filled(seen.distinct), seen.codes, n_states)
+    def propose(self, rng: np.random.Generator, seen: Index, n_states: int) -> Groups:
+        return random_groups(rng, _filled(seen.inputs["y"]), seen.codes, n_states)
 
-    def start(
-        self, rng: np.random.Generator, seen: Observations, groups: list[np.ndarray] | None
-    ) -> Values:
-        y = _filled(seen.distinct)
+    def start(self, rng: np.random.Generator, seen: Index, groups: Groups) -> Values:
+        y = _filled(seen.inputs["y"])
         parts = [y[codes] for codes in members(rng, seen.codes, groups, self.n_states)]
         ridge = np.diag(y.var(0)) / 50
         means = np.array([part.mean(0) for part in parts])
@@ -234,7 +229,7 @@ class Vectors(Channel):
         return self._moments(values)[0][..., 0] + np.zeros(self.n_states)
 
 
-def _inverse_root(xp: Any, cov: Any, size: int) -> tuple[Any, Any]:
+def _inverse_root(xp: Namespace, cov: Array, size: int) -> tuple[Array, Array]:
     """The inverse of the Cholesky factor, and its log determinant."""
     if xp is np:
         whitener = np.linalg.inv(np.linalg.cholesky(cov))

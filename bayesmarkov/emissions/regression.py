@@ -3,25 +3,27 @@
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
+from ..components.component import Binding, Index, Inputs, binds
+from ..components.predictor import Predictor, Terms, by_state, coefficients, scales
 from ..data import Sequences
 from ..data.aligned import Labels
-from ..data.covariates import Covariates, is_constant
 from ..data.formula import parse
 from ..data.limits import whole_number
+from ..priors.defaults import Floored, Standardised
 from ..priors.domains import POSITIVE, REAL
 from ..priors.entries import stated_parameter
-from ..priors.mapped import Floored
-from ..priors.named import Named, are_numbers
-from ..priors.parameter import Values, lifted
-from .channel import Channel, Observations
+from ..priors.named import Named, Stated, are_numbers
+from ..priors.parameter import Array, Namespace, Tensors, Values, lifted
+from .channel import Groups
 from .continuous import normal_log_density
 from .defaults import floor_of, location_prior, spread_of, spread_prior
-from .family import Parametric, along, per_state, pooled, require_observed
+from .family import Parametric
 from .lagged import filled_gaps
+from .parametric import ParametricChannel, along, pooled, require_observed
 from .starts import members, random_groups
 
 _MOST_LAGS = 1000
@@ -52,9 +54,9 @@ class Regression(Parametric):
 
     formula: str | None = None
     lags: int = 0
-    intercept: Any = None
-    coefficients: Any = None
-    sigma: Any = None
+    intercept: Stated = None
+    coefficients: Stated = None
+    sigma: Stated = None
     domains: ClassVar = {"intercept": REAL, "coefficients": REAL, "sigma": POSITIVE}
 
     def __post_init__(self) -> None:
@@ -69,123 +71,98 @@ class Regression(Parametric):
     def columns(self) -> tuple[Hashable, ...]:
         return parse(self.formula).columns
 
-    def bind(self, data: Sequences, key: Hashable, states: Labels, prefix: str) -> Channel:
-        return Regressed(self, data, key, states, prefix)
 
-
-class Regressed(Channel):
-    """Distinct observations are rows of y and its terms."""
+@binds(Regression)
+class BoundRegression(ParametricChannel):
+    """Its inputs are `y` and the terms `x`."""
 
     discrete = False
 
-    def __init__(
-        self, model: Regression, data: Sequences, key: Hashable, states: Labels, prefix: str
-    ) -> None:
-        self.key, self.lags, self.n_states, self.prefix = key, model.lags, len(states), prefix
-        used = (
-            None
-            if are_numbers(model.coefficients)
-            else np.flatnonzero(~np.isnan(self.recorded(data)))
-        )
-        self.covariates = Covariates(model.formula, data, used)
-        self.terms = (*self.covariates.terms, *(f"lag {n + 1}" for n in range(self.lags)))
-        if not self.terms:
+    def __init__(self, model: Regression, binding: Binding, key: Hashable, prefix: str) -> None:
+        super().__init__(model, binding, key, prefix)
+        data, name, given = binding.data, f"{prefix}coefficients", model.coefficients
+        seen, self.lags = np.flatnonzero(~np.isnan(self.recorded(data))), model.lags
+        self.terms = Terms(name, binding, model.formula, seen, are_numbers(given), model.lags)
+        if not self.terms.names:
             raise ValueError(
                 f"{model.formula!r} gives no term, as this data has one level. Declare all levels "
                 "in a pandas Categorical, or use Normal."
             )
-        rows, codes, _ = self.observe(data)
-        if model.coefficients is None:
-            self.covariates.require_varying(data, np.flatnonzero(codes >= 0))
-        self.centre = rows.mean(0) if len(rows) else np.zeros(rows.shape[1])
-        defaults = cache(lambda: _default_priors(require_observed(data, key, rows), self.lags))
+        inputs, codes, _ = self.index(data)
+        x, y = inputs["x"], cache(lambda: require_observed(data, key, inputs["y"]))
+        self.centre = self.terms.centre(x)
+        self.before = y().mean() if len(x) else 0.0  # the lags of a simulation's first steps
 
-        def stated(name: str, **terms: Labels) -> Any:
-            axes = model.axes(name, states) | terms
-            return model.parameter(name, prefix, axes, lambda: defaults()[name])
+        def slopes() -> Standardised:
+            return self.terms.default_prior(data, np.flatnonzero(codes >= 0), x, 2 * spread_of(y()))
 
-        self.slopes = stated("coefficients", **{f"{prefix}term": self.terms})
+        given = self.defaults.prior(name, slopes) if given is None else given
+        weights = coefficients(name, given, self.axes("coefficients") | self.coords)
         # On a level, the default prior does not depend on where the origin is.
         tied = "intercept" in model.shared and "coefficients" not in model.shared
-        self.centred = model.intercept is None and not tied
-        if self.centred:
-            axes = model.axes("intercept", states)
-            first = stated_parameter(f"{prefix}level", defaults()["level"], axes, REAL)
+        if model.intercept is None and not tied:
+            prior = self.defaults.prior(f"{prefix}level", lambda: location_prior(y()))
+            level = stated_parameter(f"{prefix}level", prior, self.axes("intercept"), REAL)
+            self.mean = Predictor(level, weights, origin=self.centre)
+            self.derived_dims = {f"{prefix}intercept": level.dims}
         else:
-            first = stated("intercept")
-        self.parameters = (first, self.slopes, stated("sigma"))
+            intercept = self.parameter("intercept", lambda: _intercept_prior(y(), x))
+            self.mean = Predictor(intercept, weights)
+        sigma = self.parameter("sigma", lambda: _noise_prior(y(), x, self.lags))
+        self.sigma, self.parameters = Predictor(sigma), (*self.mean.parameters, sigma)
 
     @property
     def coords(self) -> dict[str, Labels]:
-        return {f"{self.prefix}term": self.terms}
+        return {f"{self.prefix}term": self.terms.names}
 
-    @property
-    def derived_dims(self) -> dict[str, tuple[str, ...]]:
-        return {f"{self.prefix}intercept": self.parameters[0].dims} if self.centred else {}
+    def derived(self, xp: Namespace, values: Tensors) -> Tensors:
+        origin = np.zeros((1, len(self.centre)))
+        return {
+            name: self.mean(xp, values, origin)[..., slice(None) if dims else 0, 0]
+            for name, dims in self.derived_dims.items()
+        }
 
-    def derived(self, xp: Any, values: dict[str, Any]) -> dict[str, Any]:
-        if not self.centred:
-            return {}
-        level = self.parameters[0]
-        shift = (values[self.slopes.name] * lifted(xp, f"{self.key}_mean", self.centre[1:])).sum(-1)
-        if level.dims and "state" not in self.slopes.dims:
-            shift = shift[..., None]
-        return {f"{self.prefix}intercept": values[level.name] - shift}
-
-    @property
-    def _origin(self) -> np.ndarray:
-        return self.centre[1:] * self.centred
-
-    def by_state(self, values: dict[str, Any]) -> list[Any]:
-        """The mean at `_origin` (..., K), coefficients (..., K, terms) and sigma (..., K)."""
+    def _by_state(self, values: Values) -> list[np.ndarray]:
+        """The mean at the origin (..., K), coefficients (..., K, terms) and sigma (..., K)."""
         zeros = np.zeros(self.n_states)
-        first, slopes, sigma = (per_state(values[p.name], p) for p in self.parameters)
+        first, slopes, sigma = (by_state(values, p) for p in self.parameters)
         return [first + zeros, slopes + zeros[:, None], sigma + zeros]
 
     def recorded(self, data: Sequences) -> np.ndarray:
         return data.numbers(self.key)
 
-    def observe(self, data: Sequences) -> Observations:
+    def index(self, data: Sequences) -> Index:
         y = self.recorded(data)
-        lagged = np.full((len(y), 1 + self.lags), np.nan)
-        for lag in range(min(self.lags + 1, len(y))):
-            lagged[lag:, lag] = np.where(data.positions[lag:] >= lag, y[: len(y) - lag], np.nan)
-        used = ~np.isnan(lagged).any(1)
-        x = self.covariates.matrix(data, np.flatnonzero(used))
-        rows = np.column_stack([y[used], x, lagged[used, 1:]])
+        lagged = self.terms.lagged(data, y)
+        used = ~np.isnan(y) & ~np.isnan(lagged).any(1)
+        x = np.column_stack([self.terms.at(data, np.flatnonzero(used)), lagged[used]])
         codes = np.where(used, used.cumsum() - 1, -1).astype(np.int32)
-        return Observations(rows, codes, ~used & ~np.isnan(y))
+        return Index({"y": y[used], "x": x}, codes, ~used & ~np.isnan(y))
 
-    def residuals(self, xp: Any, values: dict[str, Any], distinct: np.ndarray) -> tuple[Any, Any]:
-        """Each state's residuals (..., K, U) and sigma (..., K, 1)."""
-        first, slopes, sigma = self.by_state(values)
-        x = lifted(xp, f"{self.key}_terms", (distinct[:, 1:] - self._origin).T)
-        y = lifted(xp, f"{self.key}_y", distinct[:, 0])
-        return y - first[..., None] - slopes @ x, sigma[..., None]
+    def residuals(self, xp: Namespace, values: Tensors, inputs: Inputs) -> tuple[Array, Array]:
+        """Each state's residuals (..., K or 1, entries) and sigma (..., K, 1)."""
+        y = lifted(xp, f"{self.key}_y", inputs["y"])
+        sigma = self.sigma(xp, values) + np.zeros((self.n_states, 1))
+        return y - self.mean(xp, values, inputs["x"]), sigma
 
-    def build(self, tensors: dict[str, Any], distinct: np.ndarray) -> Any:
-        import pymc as pm
-        import pytensor.tensor as pt
+    def table(self, xp: Namespace, values: Tensors, inputs: Inputs) -> Array:
+        return xp.swapaxes(normal_log_density(xp, *self.residuals(xp, values, inputs)), -1, -2)
 
-        residuals, sigma = self.residuals(pt, tensors, distinct)
-        return pm.logp(pm.Normal.dist(0, sigma), residuals).T
-
-    def log_density(self, values: Values, distinct: np.ndarray) -> np.ndarray:
-        return normal_log_density(*self.residuals(np, values, distinct)).mT
-
-    def tails(self, values: Values, distinct: np.ndarray) -> np.ndarray:
+    def tails(self, values: Values, inputs: Inputs) -> np.ndarray:
         from scipy.special import ndtr
 
-        z = np.divide(*self.residuals(np, values, distinct)).mT
+        z = np.divide(*self.residuals(np, values, inputs)).mT
         return ndtr(np.stack([z, -z]))
 
-    def pulls(self, values: Values, distinct: np.ndarray, codes: np.ndarray) -> tuple[Any, Any]:
+    def pulls(
+        self, values: Values, inputs: Inputs, codes: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         """For steps t to t + lags with `codes` (lags + 1, n): how each one's standardised residual
         changes with y[t], and that residual, both (lags + 1, n, K).
         """
-        _, slopes, sigma = self.by_state(values)
+        _, slopes, sigma = self._by_state(values)
         changes = np.vstack([np.ones(self.n_states), -slopes[:, -self.lags :].T]) / sigma
-        used, z = codes[..., None] >= 0, np.divide(*self.residuals(np, values, distinct)).T
+        used, z = codes[..., None] >= 0, np.divide(*self.residuals(np, values, inputs)).T
         return changes[:, None] * used, z[codes] * used
 
     def generate(
@@ -203,65 +180,60 @@ class Regressed(Channel):
         for lag in range(1, self.lags + 1):
             involved[lag:] |= gaps[:-lag] & (data.positions[lag:] >= self.lags)
         steps = np.flatnonzero(involved) if self.lags else at
-        first, slopes, sigma = (along(x, paths[:, steps]) for x in self.by_state(values))
-        n_terms = len(self.covariates.terms)
-        x = self.covariates.matrix(data, steps) - self._origin[:n_terms]
+        first, slopes, sigma = (along(x, paths[:, steps]) for x in self._by_state(values))
+        n_terms, origin = len(self.centre) - self.lags, self.mean.origin + 0 * self.centre
+        x = self.terms.at(data, steps) - origin[:n_terms]
         drawn = first + np.einsum("dtj,tj->dt", slopes[..., :n_terms], x)
         drawn += sigma * rng.standard_normal(sigma.shape)
         if not self.lags:
             return drawn
         lagged = slopes[..., n_terms:]
-        drawn -= lagged @ self._origin[n_terms:]
-        filled = filled_gaps(y, steps, data.positions, drawn, lagged, sigma, self.centre[0])
+        drawn -= lagged @ origin[n_terms:]
+        filled = filled_gaps(y, steps, data.positions, drawn, lagged, sigma, self.before)
         return filled[:, np.searchsorted(np.flatnonzero(gaps), at)]
 
-    def propose(
-        self, rng: np.random.Generator, seen: Observations, n_states: int
-    ) -> list[np.ndarray] | None:
-        rows = seen.distinct
+    def propose(self, rng: np.random.Generator, seen: Index, n_states: int) -> Groups:
+        rows = _rows(seen.inputs)
         features = [rows[:, :1], _least_squares(rows)[1][:, None], rows][rng.integers(3)]
         return random_groups(rng, features, seen.codes, n_states)
 
-    def start(
-        self, rng: np.random.Generator, seen: Observations, groups: list[np.ndarray] | None
-    ) -> Values:
-        found, overall = [], _least_squares(seen.distinct[:2000])[1].std()
+    def start(self, rng: np.random.Generator, seen: Index, groups: Groups) -> Values:
+        every = _rows(seen.inputs)
+        found, overall = [], _least_squares(every[:2000])[1].std()
         for codes in members(rng, seen.codes, groups, self.n_states):
-            rows = seen.distinct[codes]
+            rows = every[codes]
             slopes, residuals = _least_squares(rows)
-            first = rows[:, 0].mean() - (rows[:, 1:].mean(0) - self._origin) @ slopes
+            first = rows[:, 0].mean() - (rows[:, 1:].mean(0) - self.mean.origin) @ slopes
             found.append((first, slopes, max(residuals.std(), overall / 10)))
         columns = zip(self.parameters, zip(*found, strict=True), strict=True)
         return {p.name: pooled(np.array(estimates), p) for p, estimates in columns}
 
     def location(self, values: Values) -> np.ndarray:
-        first, slopes, _ = self.by_state(values)
-        return first + slopes @ (self.centre[1:] - self._origin)
+        first, slopes, _ = self._by_state(values)
+        return first + slopes @ (self.centre - self.mean.origin)
 
 
 def _least_squares(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Slopes and residuals of the first column on the others."""
-    centred, scales = rows - rows.mean(0), _scales(rows[:, 1:])
-    slopes = np.linalg.lstsq(centred[:, 1:] / scales, centred[:, 0], rcond=1e-6)[0] / scales
+    centred, units = rows - rows.mean(0), scales(rows[:, 1:])
+    slopes = np.linalg.lstsq(centred[:, 1:] / units, centred[:, 0], rcond=1e-6)[0] / units
     return slopes, centred[:, 0] - centred[:, 1:] @ slopes
 
 
-def _scales(x: np.ndarray) -> np.ndarray:
-    return np.where(is_constant(x), 1.0, x.std(0))
+def _rows(inputs: Inputs) -> np.ndarray:
+    return np.column_stack([inputs["y"], inputs["x"]])
 
 
-def _default_priors(rows: np.ndarray, lags: int) -> dict[str, Any]:
-    y, x = rows[:, 0], rows[:, 1:]
-    widths, level = 2 * spread_of(y) / _scales(x), location_prior(y)
-    widths[len(widths) - lags :] = 1.0
-    noise = max(_least_squares(rows)[1].std(), 1e-6 * y.std())
-    excess, floor, _ = spread_prior(y, typical=noise)
-    if lags:  # a series that sticks at a value repeats its differences
-        floor = max(floor, min(floor_of(y - x[:, -lags]), noise / 2))
-    reach = np.hypot(level.arguments[1], np.linalg.norm(widths * x.mean(0)))
-    return {
-        "level": level,
-        "intercept": Named("Normal", (y.mean(), reach)),
-        "coefficients": Named("Normal", (0.0, widths)),
-        "sigma": Floored(excess, floor),
-    }
+def _intercept_prior(y: np.ndarray, x: np.ndarray) -> Named:
+    """Wide enough for the slopes to carry the mean from the data to x = 0."""
+    shift = 2 * spread_of(y) * np.linalg.norm(x.mean(0) / scales(x))
+    return Named("Normal", (y.mean(), np.hypot(location_prior(y).arguments[1], shift)))
+
+
+def _noise_prior(y: np.ndarray, x: np.ndarray, lags: int) -> Floored:
+    noise = max(_least_squares(np.column_stack([y, x]))[1].std(), 1e-6 * y.std())
+    prior = spread_prior(y, typical=noise)
+    if not lags:
+        return prior
+    # A series that sticks at a value repeats its differences.
+    return Floored(prior.excess, max(float(prior.floor), min(floor_of(y - x[:, -lags]), noise / 2)))

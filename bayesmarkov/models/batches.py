@@ -13,9 +13,9 @@ from threadpoolctl import threadpool_limits
 from ..data.frames import as_frame
 from ..data.ids import rank_ids
 from ..data.reader import complete_rows
-from ..inference.diagnosis import SamplingWarning
 from ..results.comparison import compare
 from ..results.fit import Fit
+from ..sampling.diagnosis import SamplingWarning
 from .hmm import HMM
 from .model import Model
 

@@ -1,20 +1,18 @@
 """The Markov chain whose states are seen."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Unpack
 
-from ..data import VALUE, Sequences, check_labels, read_counts
-from ..data.aligned import Labels
+from ..binding.reader import Reader
+from ..data import Sequences, check_labels, read_counts
 from ..data.lazy import Counts, count_lazily
-from ..data.limits import FEWER_DRAWS, require_room, whole_number
+from ..data.limits import whole_number
 from ..data.missing import missing_codes
-from ..emissions.known import KnownStates
-from ..inference.problem import Problem
-from ..inference.process import Process
-from ..inference.settings import Settings
 from ..priors.dirichlet import Dirichlet
+from ..priors.named import Stated
 from ..results.fit import Fit
-from .model import Model, warned
+from ..sampling.settings import SamplerKeywords, Settings
+from .model import Model, fitted, warned
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,10 +38,10 @@ class MarkovChain(Model):
     ('chain', 'draw', 'from_state', 'to_state')
     """
 
-    transition: Any = field(default_factory=Dirichlet)
-    states: Any = None
+    transition: Stated = field(default_factory=Dirichlet)
+    states: Stated = None
     order: int = 1
-    initial: Any = field(default=None, kw_only=True)
+    initial: Stated = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -55,7 +53,9 @@ class MarkovChain(Model):
         ):
             raise ValueError(f"order={self.order} takes a bm.Dirichlet prior and no initial=.")
 
-    def fit_counts(self, counts: Any, *, missing: object = None, **settings: Any) -> Fit:
+    def fit_counts(
+        self, counts: object, *, missing: object = None, **keywords: Unpack[SamplerKeywords]
+    ) -> Fit:
         """Draw from the posterior given counts of moves, with the sampler keywords of `fit`.
 
         Parameters
@@ -76,32 +76,16 @@ class MarkovChain(Model):
                 "Leave out initial=, order= and such transitions, or fit the sequences themselves."
             )
         codes = missing_codes(missing)
-        problem = self.problem_of_counts(Counts(*read_counts(counts, self.states, codes)))
-        keywords = {} if codes is None else {"missing": codes}
-        return warned(*self._fitted(problem, keywords, Settings.of(settings)))
+        table = Counts(*read_counts(counts, self.states, codes))
+        kept = {} if codes is None else {"missing": codes}
+        return warned(*fitted(self, table, kept, Settings.of(dict(keywords))))
 
     @property
     def _needs_only_counts(self) -> bool:
-        plain = not self.irregular and not self.transition_columns
+        plain = not Reader(self).irregular and not Reader(self).transition_columns
         return plain and self.initial is None and self.order == 1
 
-    def problem_of_counts(self, counts: Counts) -> Problem:
-        return Problem.of_counts(self._chain(None, None, counts.states), counts)
-
-    def _problem(self, data: Any, n_draws: int = 1, /, **columns: Any) -> Problem:
-        countable = self._needs_only_counts and "known_state" not in columns
-        if countable and (counts := count_lazily(data, self.states, **columns)) is not None:
-            return self.problem_of_counts(counts)
-        return super()._problem(data, n_draws, **columns)
-
-    def bind(self, data: Sequences, n_draws: int = 1) -> Process:
-        codes, states = data.labels(VALUE, self.states)
-        shape = n_draws, len(states) if self.order else 1, len(states)
-        require_room(shape, "The draws of transition", FEWER_DRAWS)
-        return self._chain(data, codes, states)
-
-    def _chain(self, data: Sequences | None, codes: Any, states: Labels) -> Process:
-        dynamics = self._dynamics(data, states, codes, self.order)
-        conditioned = self.initial is None and self.order > 0
-        channel = KnownStates(VALUE, states, max(self.order, 1), conditioned)
-        return self._process(states, dynamics, (channel,))
+    def _read(self, data: object, keywords: dict[str, Any]) -> Sequences | Counts:
+        countable = self._needs_only_counts and "known_state" not in keywords
+        counts = count_lazily(data, self.states, **keywords) if countable else None
+        return counts or super()._read(data, keywords)

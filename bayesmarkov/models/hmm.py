@@ -1,19 +1,16 @@
 """The hidden Markov model."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
-from ..data import VALUE, Sequences, check_labels
+from ..data import check_labels
 from ..data.limits import whole_number
 from ..emissions.categorical import Categorical
 from ..emissions.channel import Emission
-from ..emissions.known import KnownStates
-from ..inference.process import Process
-from ..inference.scene import KNOWN, output_name
 from ..priors.dirichlet import Dirichlet
+from ..priors.named import Stated
 from .model import Model
 
 MAX_HIDDEN_STATES = 256
@@ -42,10 +39,10 @@ class HMM(Model):
     (0, 1, 2)
     """
 
-    states: Any
-    emission: Any = field(default_factory=Categorical)
-    transition: Any = field(default_factory=Dirichlet)
-    initial: Any = field(default_factory=Dirichlet)
+    states: Stated
+    emission: Stated = field(default_factory=Categorical)
+    transition: Stated = field(default_factory=Dirichlet)
+    initial: Stated = field(default_factory=Dirichlet)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -67,26 +64,11 @@ class HMM(Model):
         if self.initial is None:
             raise ValueError("initial must be a bm.Dirichlet, probabilities or 'stationary'.")
 
-    @property
-    def emissions(self) -> dict[Hashable, Emission]:
-        return dict(self.emission) if isinstance(self.emission, dict) else {VALUE: self.emission}
 
-    def bind(self, data: Sequences, n_draws: int = 1) -> Process:
-        channels = []
-        for key, emission in self.emissions.items():
-            if isinstance(key, tuple) and not emission.vector:
-                raise ValueError(f"The columns {key} need one emission each, or MvNormal.")
-            prefix = "" if key == VALUE else f"{output_name(key).removesuffix('_')}_"
-            channels.append(emission.bind(data, key, self.states, prefix))
-        if KNOWN in data.columns:
-            channels.append(KnownStates(KNOWN, self.states))
-        return self._process(self.states, self._dynamics(data, self.states, None), tuple(channels))
-
-
-def _is_by_column(emission: Any) -> bool:
+def _is_by_column(emission: Stated) -> bool:
     """A dict of dicts is a matrix by state and symbol."""
     return isinstance(emission, Mapping) and not all(isinstance(x, dict) for x in emission.values())
 
 
-def _as_emission(given: Any) -> Emission:
+def _as_emission(given: Stated) -> Emission:
     return given if isinstance(given, Emission) else Categorical(given)

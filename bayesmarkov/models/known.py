@@ -1,19 +1,19 @@
 """A hidden Markov model whose parameters are all known."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
 from ..analysis.matrix import TransitionMatrix
+from ..binding.reader import Reader
+from ..binding.specification import bind, emissions_of
 from ..data import Sequences
 from ..data.aligned import Labels
 from ..data.formula import LEARNING, parse
-from ..data.frames import as_frame
-from ..inference.process import Process
-from ..inference.queries import Queries
-from ..priors.parameter import Values
-from ..transitions.dynamics import Transition
+from ..priors.named import Stated
+from ..priors.parameter import DRAW_KEYS
+from ..queries.methods import Queries
+from ..queries.posterior import Posterior
+from ..transitions.transition import Transition
 from .hmm import HMM
 
 
@@ -41,58 +41,56 @@ class HiddenChain(Queries):
     """
 
     def __init__(
-        self, transition: Any, emission: Any, initial: Any = "stationary", states: Any = None
+        self,
+        transition: Stated,
+        emission: Stated,
+        initial: Stated = "stationary",
+        states: Stated = None,
     ) -> None:
         if states is None and not isinstance(transition, Transition):
             states = TransitionMatrix(transition).states
         elif states is None:
             states = _states_of(transition, initial)
         self._model = HMM(states, emission, transition, initial)
+        self._reader = Reader(self._model)
         self._terms: dict[str, Labels] = {}
-        for part in (transition, *self._model.emissions.values()):
+        for part in (transition, *emissions_of(self._model).values()):
             if found := parse(getattr(part, "formula", None)).functions & set(LEARNING):
                 raise ValueError(
                     f"{min(found)}() depends on the data at hand, so known coefficients would "
                     "change their meaning. Compute it as a column."
                 )
-        if not self._model.irregular and not self._model.covariates:
+        if not self._reader.irregular and not self._reader.covariates:
             self.simulate(1)  # so that wrong parameters are named at once
 
     @property
     def states(self) -> Labels:
         return self._model.states
 
-    def _sequences(
-        self, data: Any, keywords: dict[str, Any], values: bool | None = True
-    ) -> Sequences:
+    def _posterior_on(self, data: Sequences | None) -> Posterior:
         if data is None:
             raise ValueError("A HiddenChain holds no data. Pass data, or steps to simulate.")
-        if values is False and (frame := as_frame(data)) is not None:
-            names = {key: keywords.get(key) for key in ("sequence", "time")}
-            names = {key: x for key, x in names.items() if frame.has(x)}
-            keywords = names | {"missing": keywords.get("missing")}
-        return self._model.read(data, values=values, **keywords)
-
-    def _bound(self, data: Sequences) -> tuple[Process, Values, dict[str, np.ndarray]]:
-        process = self._model.bind(data)
-        if process.unknowns:
+        likelihood = bind(self._model, data)
+        model = likelihood.model
+        if model.unknowns:
             raise ValueError(
-                f"A HiddenChain needs a number for every parameter, but {process.unknowns[0].name} "
+                f"A HiddenChain needs a number for every parameter, but {model.unknowns[0].name} "
                 "has none. Give it, or learn it with bm.HMM(...).fit."
             )
-        for dim, terms in process.coords.items():
+        for dim, terms in model.coords.items():
             if dim.endswith("term") and self._terms.setdefault(dim, terms) != terms:
                 raise ValueError(
                     f"This data gives the terms {terms}, but the coefficients have stood for "
                     f"{self._terms[dim]}. Declare all levels in a pandas Categorical."
                 )
-        return process, process.completed({}, ()), {}
+        values = model.completed({DRAW_KEYS: np.zeros((1, 2), np.int64)}, (1,))
+        return Posterior(likelihood, self._reader, values, {})
 
     def __repr__(self) -> str:
         return f"<HiddenChain with {len(self.states)} states>"
 
 
-def _states_of(transition: Transition, initial: Any) -> Any:
+def _states_of(transition: Transition, initial: Stated) -> Stated:
     given = [x for x in (*vars(transition).values(), initial) if np.ndim(x)]
     for x in given:
         if isinstance(x, pd.DataFrame | pd.Series):

@@ -1,13 +1,7 @@
 """Opening a saved fit."""
 
-from typing import Any
-
 from .. import emissions, transitions
-from ..data import Sequences
-from ..data.lazy import Counts
-from ..inference.problem import Problem
-from ..priors.dirichlet import Dirichlet
-from ..priors.named import Named
+from ..binding.reader import Reader
 from ..results.files import FilePath
 from ..results.fit import Fit
 from ..results.storage import read_saved
@@ -28,11 +22,8 @@ def load(path: FilePath) -> Fit:
     ('rain', 'sun')
     """
     parts = (getattr(module, name) for module in (emissions, transitions) for name in dir(module))
-    known = [MarkovChain, HMM, Dirichlet, Named, *(x for x in parts if isinstance(x, type))]
-    return Fit(*read_saved(path, {kind.__name__: kind for kind in known}, _bound))
-
-
-def _bound(model: Any, data: Sequences | Counts) -> Problem:
-    if isinstance(data, Sequences):
-        return Problem.of_sequences(model.bind(data), data)
-    return model.problem_of_counts(data)
+    kinds = [MarkovChain, HMM, *(x for x in parts if isinstance(x, type))]
+    likelihood, keywords, idata = read_saved(path, kinds)
+    return Fit(
+        likelihood, Reader(likelihood.model.specification).after(keywords, likelihood.data), idata
+    )

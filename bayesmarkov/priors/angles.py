@@ -1,11 +1,9 @@
 """Where to cut the circle, so that angles can be summarised like other numbers."""
 
-from typing import Any
-
 import numpy as np
 
 
-def turned(angles: Any, start: float) -> Any:
+def turned(angles: np.ndarray, start: float) -> np.ndarray:
     return (angles - start) % (2 * np.pi) + start
 
 

@@ -3,20 +3,21 @@
 Under LKJ the canonical partial correlations are independent Beta variables on (-1, 1).
 """
 
-from typing import Any
-
 import numpy as np
 
 from ..data.aligned import Labels
 from .domains import FRACTION, POSITIVE
 from .entries import stated_parameter
 from .mapped import Mapped, positions_in
-from .named import Named, brief
+from .named import Named, Stated, brief
+from .parameter import Array, Namespace
 
 _INSIDE = 1 - 1e-12  # keeps a correlation from rounding to 1
 
 
-def covariance(name: str, axes: dict[str, Labels], sigma: Any, eta: float, floor: Any) -> Mapped:
+def covariance(
+    name: str, axes: dict[str, Labels], sigma: Stated, eta: float, floor: float | np.ndarray
+) -> Mapped:
     """``diag(sigma) LKJ(eta) diag(sigma) + diag(floor ** 2)``, over the last two `axes`."""
     *lead, first, second = axes
     size = len(axes[first])
@@ -42,15 +43,23 @@ def covariance(name: str, axes: dict[str, Labels], sigma: Any, eta: float, floor
 
 
 def _assembled(
-    xp: Any, scales: Any, partials: Any, positions: Any, below: Any, identity: Any, nugget: Any
-) -> Any:
+    xp: Namespace,
+    scales: Array,
+    partials: Array,
+    positions: Array,
+    below: Array,
+    identity: Array,
+    nugget: Array,
+) -> Array:
     z = (2 * partials[..., positions] - 1) * below * _INSIDE
     logs = xp.log1p(-z * z) / 2
     root = scales[..., None] * (z + identity) * xp.exp(xp.cumsum(logs, axis=-1) - logs)
     return (root[..., :, None, :] * root[..., None, :, :]).sum(-1) + nugget
 
 
-def _split(value: np.ndarray, _: Any, below: np.ndarray, __: Any, nugget: np.ndarray) -> Any:
+def _split(
+    value: np.ndarray, _: np.ndarray, below: np.ndarray, __: np.ndarray, nugget: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     excess = value - nugget
     scales = np.sqrt(np.maximum(np.einsum("...ii->...i", excess), 1e-4 * nugget.diagonal()))
     correlations = excess / scales[..., None] / scales[..., None, :]

@@ -1,18 +1,17 @@
 """Parameters whose entries are fixed, or independent under one distribution."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from ..data.aligned import Labels, aligned, numeric
 from .angles import thinnest, turned
 from .domains import Domain
-from .named import Named, brief, is_distribution, log_density_of
-from .parameter import Parameter, Values
+from .named import Frozen, Named, Stated, brief, is_distribution, log_density_of
+from .parameter import Parameter, Tensor, Values
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +41,7 @@ class Entries(Parameter):
     period: float = 0.0
 
     @cached_property
-    def _scipy(self) -> Any:
+    def _scipy(self) -> Frozen:
         return self.prior.scipy()
 
     @cached_property
@@ -53,7 +52,7 @@ class Entries(Parameter):
     def shape(self) -> tuple[int, ...]:
         return np.shape(self.prior.arguments[0])
 
-    def build(self) -> Any:
+    def build(self) -> Tensor:
         import pymc as pm
         import pytensor
 
@@ -79,11 +78,6 @@ class Entries(Parameter):
     def draw(self, rng: np.random.Generator, size: tuple[int, ...] = ()) -> np.ndarray:
         return np.asarray(self._scipy.rvs(size + self.shape, random_state=rng))
 
-    def block(self) -> Any:
-        from .. import reference
-
-        return reference.Independent(self._scipy, self.shape)
-
     def describe(self) -> str:
         return repr(self.prior)
 
@@ -94,23 +88,23 @@ class Foreign(Parameter):
 
     name: str
     dims: tuple[str, ...]
-    distribution: Any
+    distribution: Tensor
     shape: tuple[int, ...]
     period: float = 0.0
 
-    def _sized(self) -> Any:
+    def _sized(self) -> Tensor:
         from pymc.distributions.shape_utils import change_dist_size
 
         batch = len(self.shape) - self.distribution.owner.op.ndim_supp
         return change_dist_size(self.distribution, self.shape[:batch])
 
-    def build(self) -> Any:
+    def build(self) -> Tensor:
         import pymc as pm
 
         return pm.modelcontext(None).register_rv(self._sized(), self.name, dims=self.dims or None)
 
     @cached_property
-    def _log_density(self) -> Any:
+    def _log_density(self) -> Callable[[np.ndarray], np.ndarray]:
         import pymc as pm
         import pytensor
 
@@ -157,7 +151,7 @@ class Foreign(Parameter):
         return f"PyMC's {type(self.distribution.owner.op).__name__.removesuffix('RV')}"
 
 
-def spread(array: Any, shape: tuple[int, ...], argument: str) -> np.ndarray:
+def spread(array: object, shape: tuple[int, ...], argument: str) -> np.ndarray:
     """`array` repeated to `shape`. A last axis of length 1 may be left out."""
     array = numeric(array, argument)
     if shape[-1:] == (1,) and array.shape == shape[:-1]:
@@ -172,13 +166,17 @@ def spread(array: Any, shape: tuple[int, ...], argument: str) -> np.ndarray:
 
 
 def stated_parameter(
-    name: str, given: Any, axes: dict[str, Labels], domain: Domain, mask: np.ndarray | None = None
+    name: str,
+    given: Stated,
+    axes: dict[str, Labels],
+    domain: Domain,
+    mask: np.ndarray | None = None,
 ) -> Parameter:
     """Numbers are fixed, and a distribution is the prior. A `mask` picks entries into a vector."""
     shape = tuple(map(len, axes.values()))
     dims, argument = tuple(axes) if mask is None else (), name.removesuffix("_free")
 
-    def picked(array: Any) -> np.ndarray:
+    def picked(array: object) -> np.ndarray:
         array = spread(array, shape, argument)
         return array if mask is None else array[mask]
 

@@ -1,17 +1,17 @@
 """A parameter that is an invertible function of simpler ones."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..data.aligned import Labels
+from .defaults import Floored
 from .domains import POSITIVE
 from .entries import stated_parameter
-from .named import Named, brief
-from .parameter import Parameter, Values, lifted
+from .named import brief
+from .parameter import Array, Namespace, Parameter, Tensor, Values, lifted
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,16 +24,16 @@ class Mapped(Parameter):
     name: str
     dims: tuple[str, ...]
     parts: tuple[Parameter, ...]
-    forward: Callable[..., Any]
+    forward: Callable[..., Array]
     backward: Callable[..., tuple[np.ndarray, ...]]
     constants: tuple[np.ndarray, ...]
     marks: np.ndarray  # the fingerprint
     description: str
 
-    def _of(self, parts: Any) -> np.ndarray:
+    def _of(self, parts: Iterable[np.ndarray | None]) -> np.ndarray:
         return self.forward(np, *parts, *self.constants)
 
-    def _paired(self, value: np.ndarray) -> Any:
+    def _paired(self, value: np.ndarray) -> Iterator[tuple[Parameter, np.ndarray]]:
         with np.errstate(all="ignore"):
             return zip(self.parts, self.backward(value, *self.constants), strict=True)
 
@@ -42,7 +42,7 @@ class Mapped(Parameter):
         parts = [part.constant for part in self.parts]
         return None if any(part is None for part in parts) else self._of(parts)
 
-    def build(self) -> Any:
+    def build(self) -> Tensor:
         import pymc as pm
         import pytensor.tensor as pt
 
@@ -63,41 +63,26 @@ class Mapped(Parameter):
     def draw(self, rng: np.random.Generator, size: tuple[int, ...] = ()) -> np.ndarray:
         return self._of(part.draw(rng, size) for part in self.parts)
 
-    def block(self) -> Any:
-        from .. import reference
-
-        blocks = [part.block() for part in self.parts]
-        if None in blocks:
-            return None
-        return reference.Transformed(blocks, self._of, lambda x: [y for _, y in self._paired(x)])
-
     def describe(self) -> str:
         return self.description
 
 
-class Floored(NamedTuple):
-    """The prior of ``(floor + excess) ** power``, which keeps a state from collapsing."""
-
-    excess: Named
-    floor: float
-    power: float = 1.0
-
-    def parameter(self, name: str, axes: dict[str, Labels]) -> Mapped:
-        excess = stated_parameter(f"{name}_excess", self.excess, axes, POSITIVE)
-        text = f"{brief(self.floor)} + {self.excess!r}"
-        return Mapped(
-            name,
-            tuple(axes),
-            (excess,),
-            partial(_raised, self.power),
-            partial(_lowered, self.power),
-            (np.array(float(self.floor)),),
-            excess.fingerprint(),
-            text if self.power == 1 else f"({text}) ** {self.power:g}",
-        )
+def floored(name: str, prior: Floored, axes: dict[str, Labels]) -> Mapped:
+    excess = stated_parameter(f"{name}_excess", prior.excess, axes, POSITIVE)
+    text = f"{brief(prior.floor)} + {prior.excess!r}"
+    return Mapped(
+        name,
+        tuple(axes),
+        (excess,),
+        partial(_raised, prior.power),
+        partial(_lowered, prior.power),
+        (np.array(float(prior.floor)),),
+        excess.fingerprint(),
+        text if prior.power == 1 else f"({text}) ** {prior.power:g}",
+    )
 
 
-def _raised(power: float, xp: Any, excess: Any, floor: Any) -> Any:
+def _raised(power: float, xp: Namespace, excess: Array, floor: Array) -> Array:
     return floor + excess if power == 1 else (floor + excess) ** power
 
 

@@ -2,19 +2,31 @@
 
 from collections.abc import Callable
 from copy import deepcopy
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, is_dataclass
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+
+from .parameter import Tensor
+
+if TYPE_CHECKING:
+    from scipy.stats.distributions import rv_frozen
+
+type Frozen = rv_frozen
+"""A SciPy distribution with its parameters, or an object with the same methods."""
+
+type Stated = Any
+"""A parameter as users state it: numbers in any container, a PyMC distribution, or None."""
 
 
 class _Kind(NamedTuple):
     keywords: tuple[str, ...]
-    scipy: Callable[..., Any]  # of scipy.stats and the keywords' values
+    scipy: Callable[..., Frozen]  # of scipy.stats and the keywords' values
     from_operands: Callable[..., tuple] = lambda *operands: operands
 
 
-def _truncated(stats: Any, mu: Any, sigma: Any, lower: Any, upper: Any) -> Any:
+def _truncated(stats: ModuleType, mu: float, sigma: float, lower: float, upper: float) -> Frozen:
     return stats.truncnorm((lower - mu) / sigma, (upper - mu) / sigma, mu, sigma)
 
 
@@ -48,7 +60,7 @@ class Named:
     def keywords(self) -> dict[str, Any]:
         return dict(zip(_KINDS[self.name].keywords, self.arguments, strict=True))
 
-    def scipy(self) -> Any:
+    def scipy(self) -> Frozen:
         from scipy import stats
 
         return _KINDS[self.name].scipy(stats, *self.arguments)
@@ -60,9 +72,9 @@ class Named:
         return f"{self.name}({', '.join(f'{k}={brief(x)}' for k, x in self.keywords.items())})"
 
 
-def brief(array: Any) -> str:
+def brief(numbers: object) -> str:
     """Numbers for a description of a model: one if they are all equal."""
-    array = np.asarray(array, float)
+    array = np.asarray(numbers, float)
     if array.size and (array == array.flat[0]).all():
         return f"{array.flat[0]:.4g}"
     formatter: Any = {"float_kind": "{:.4g}".format}
@@ -70,11 +82,11 @@ def brief(array: Any) -> str:
     return " ".join(text.split())
 
 
-def is_distribution(given: Any) -> bool:
+def is_distribution(given: object) -> bool:
     return hasattr(given, "owner")
 
 
-def as_stated(given: Any, argument: str) -> Any:
+def as_stated(given: Stated, argument: str) -> Stated:
     """What a specification keeps of a parameter: None, numbers, `Named` or another distribution."""
     if not is_distribution(given):
         return deepcopy(given)
@@ -106,7 +118,7 @@ def as_stated(given: Any, argument: str) -> Any:
     return Named(name, _KINDS[name].from_operands(*(np.array(x, float) for x in values)))
 
 
-def log_density_of(distribution: Any) -> tuple[Any, Any]:
+def log_density_of(distribution: Tensor) -> tuple[Tensor, Tensor]:
     """A placeholder for the value of a PyMC distribution, and its log density."""
     from pymc.logprob import conditional_logp
 
@@ -114,6 +126,6 @@ def log_density_of(distribution: Any) -> tuple[Any, Any]:
     return value, conditional_logp({distribution: value}, warn_rvs=False)[value]
 
 
-def are_numbers(stated: Any) -> bool:
+def are_numbers(stated: object) -> bool:
     """Whether a stated parameter is fixed, and neither a prior nor left out."""
-    return not (stated is None or isinstance(stated, Named) or is_distribution(stated))
+    return not (stated is None or is_dataclass(stated) or is_distribution(stated))

@@ -2,9 +2,13 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import replace
-from typing import Any, Self
+from types import ModuleType
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from pytensor.tensor import TensorVariable
 
 DRAW_KEYS = "__draw__"
 """An entry of `Values` that seeds what is drawn only when needed: two integers for each draw.
@@ -16,8 +20,17 @@ type Values = dict[str, np.ndarray]
 """Parameter values by name. Leading axes, the same for all, run over draws."""
 
 
-def lifted(xp: Any, name: str, array: np.ndarray) -> Any:
-    """`array` for use with xp, which is NumPy or `pytensor.tensor`.
+type Namespace = ModuleType
+"""NumPy or `pytensor.tensor`, so that a formula is written once for both."""
+
+type Tensor = TensorVariable
+type Array = np.ndarray | Tensor
+type Tensors = dict[str, Array]
+"""`Values`, or the same in a PyMC model."""
+
+
+def lifted(xp: Namespace, name: str, array: np.ndarray) -> Array:
+    """`array` for use with xp.
 
     In a graph it is an input and not a constant, so that other data reuses the compiled code.
     """
@@ -40,7 +53,7 @@ class Parameter(ABC):
         """The value, if the prior leaves nothing to learn."""
         return None
 
-    def given(self, values: dict[str, Any]) -> Self:
+    def given(self, values: Tensors) -> Self:
         """The parameter under its prior given the `values` of those before it."""
         return self
 
@@ -48,13 +61,13 @@ class Parameter(ABC):
         """The same without names for its axes, as a part of another parameter."""
         return replace(self, dims=())  # type: ignore[type-var]
 
-    def tensor(self) -> Any:
+    def tensor(self) -> Tensor:
         """The parameter in the current PyMC model, to which it is added unless it is constant."""
         import pytensor.tensor as pt
 
         return self.build() if self.constant is None else lifted(pt, self.name, self.constant)
 
-    def build(self) -> Any:
+    def build(self) -> Tensor:
         raise NotImplementedError
 
     def nearest(self, value: np.ndarray) -> np.ndarray:
@@ -73,12 +86,6 @@ class Parameter(ABC):
         """Draws from the prior."""
         value = np.asarray(self.constant)
         return np.broadcast_to(value, size + value.shape)
-
-    def block(self) -> Any:
-        """The prior as a `reference.Block`, or None if it has no SciPy form."""
-        from .. import reference
-
-        return None if self.constant is None else reference.Fixed(self.constant)
 
     @abstractmethod
     def fingerprint(self) -> np.ndarray:

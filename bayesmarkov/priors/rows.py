@@ -1,13 +1,14 @@
 """A parameter whose rows are probability vectors under Dirichlet priors."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from ..kernels.elimination import FLOOR
+from .mapped import positions_in
 from .named import brief
-from .parameter import Parameter, Values
+from .parameter import Parameter, Tensor, Values, lifted
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,10 +50,27 @@ class Rows(Parameter):
         """The conjugate posterior."""
         return replace(self, concentration=self.concentration + self.free * counts)
 
-    def build(self) -> Any:
-        from .sticks import build_rows
+    def build(self) -> Tensor:
+        """A deterministic of the free vector ``{name}_logit``."""
+        import pymc as pm
 
-        return build_rows(self)
+        from .sticks import beta_logits
+
+        own, later = self.concentration[self.sticks], self.later_concentration[self.sticks]
+        value = self.of_logits(beta_logits(self.name, own, later))
+        value = value if self.fixed.ndim == 2 else value[0]
+        return pm.Deterministic(self.name, value, dims=self.dims or None)
+
+    def of_logits(self, logits: Tensor) -> Tensor:
+        """The inverse of `logits`, as a matrix."""
+        import pytensor.tensor as pt
+
+        from .sticks import softplus
+
+        mask, *arrays = np.atleast_2d(self.sticks, self.sticks * 1.0, self.shared_mass, self.fixed)
+        sticks, mass, fixed = (lifted(pt, f"{self.name}_{i}", x) for i, x in enumerate(arrays))
+        spread = logits[..., lifted(pt, f"{self.name}_positions", positions_in(mask))] * sticks
+        return pt.exp(spread - pt.cumsum(softplus(spread) * sticks, axis=-1)) * mass + fixed
 
     def nearest(self, value: np.ndarray) -> np.ndarray:
         weights = self.free * np.maximum(value, 1e-12)
@@ -87,11 +105,6 @@ class Rows(Parameter):
             weights *= self.shared_mass
             weights += self.fixed
         return np.maximum(weights, FLOOR * self.free, out=weights)
-
-    def block(self) -> Any:
-        from .. import reference
-
-        return reference.Rows(self.concentration, self.fixed)
 
     def describe(self) -> str:
         if self.constant is not None:

@@ -10,10 +10,9 @@ from scipy import stats
 from threadpoolctl import threadpool_limits
 
 from ..data.columns import listing
-from ..inference.diagnosis import by_entry, entry_names, varies
-from ..inference.problem import Problem
-from ..inference.progress import progress
-from ..priors.parameter import Values
+from ..progress import progress
+from ..queries.posterior import Posterior
+from ..sampling.diagnosis import by_entry, entry_names, varies
 from .solvers import Solved, solve
 
 _FALSE_ALARMS = 0.002  # shared among all entries
@@ -50,19 +49,19 @@ class Check:
         return f"{self.verdict}: {self.reason}{unchecked}"
 
 
-def check(problem: Problem, idata: xr.DataTree, draws: Values, progressbar: bool) -> Check:
-    posterior = idata["posterior"].to_dataset()
+def check(fitted: Posterior, idata: xr.DataTree) -> Check:
+    posterior, model, shown = idata["posterior"].to_dataset(), fitted.model, fitted.progressbar
     solved: dict[str, Solved] = {}
     if posterior.sizes["draw"] < _FEWEST_DRAWS:
         why_not: str | None = f"chains of under {_FEWEST_DRAWS} draws give no Monte Carlo error"
-    elif not all(np.isfinite(x).all() for x in draws.values()):
+    elif not all(np.isfinite(x).all() for x in fitted.values.values()):
         return Check("disagree", "Some draws are NaN or infinite.", pd.DataFrame(), ())
     else:
         # On small matrices, BLAS threads mostly wait for each other.
-        with threadpool_limits(1, "blas"), progress("Checking", None, progressbar, "batch") as bar:
-            solved, why_not = solve(problem, draws, bar.update)
+        with threadpool_limits(1, "blas"), progress("Checking", None, shown, "batch") as bar:
+            solved, why_not = solve(fitted, bar.update)
 
-    dims, independent = problem.process.dims, "sample_stats" not in idata
+    dims, independent = model.dims, "sample_stats" not in idata
     parts = [
         _compare(posterior[name].transpose(..., *dims[name]), solved[name], independent)
         for name in map(str, posterior)
@@ -86,7 +85,7 @@ def check(problem: Problem, idata: xr.DataTree, draws: Values, progressbar: bool
     excess = (table["mean"] - table["reference"]).abs() / table["tolerance"].clip(lower=1e-290)
     table["agrees"] = excess <= 1
 
-    transitions = tuple(p.name for p in problem.process.dynamics.parameters if p.name in posterior)
+    transitions = tuple(p.name for p in model.transition.parameters if p.name in posterior)
     blurred = (z * error > _COARSEST * table["sd"]) & table["variable"].isin(transitions)
     blurred &= table["ess"] < (z / _COARSEST) ** 2
     columns = [

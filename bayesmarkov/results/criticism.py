@@ -1,10 +1,8 @@
 """Does the data look like the model's? Pseudo-residuals and posterior predictive checks."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import reduce
 from itertools import product
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,11 +10,11 @@ import xarray as xr
 from scipy import special, stats
 
 from ..data import Sequences
-from ..data.aligned import coordinate
+from ..data.aligned import Labels, coordinate
 from ..emissions.channel import Channel
-from ..inference.pointwise import both_messages
-from ..inference.queries import blanked
-from ..inference.scene import Scene, step_coords
+from ..queries.pointwise import both_messages
+from ..queries.posterior import Posterior, step_coords
+from ..queries.prediction import blanked
 
 LEVEL = 0.01
 _MOST_LABELS = 8  # rarer ones are counted together
@@ -26,39 +24,41 @@ _MOST_WORK = 2e7
 FEWEST_DRAWS = 200  # with under 100, no p-value could fall below the level
 
 
-def _require_plain_steps(scene: Scene) -> None:
-    if scene.process.dynamics.has_densities:
+def _require_plain_steps(posterior: Posterior) -> None:
+    if posterior.model.transition.has_densities:
         raise ValueError(
             "With exact entry times, when a step is recorded depends on the state, so data cannot "
             "be replicated at the same times. Check a fit without exact= instead."
         )
 
 
-def residuals(scene: Scene, rng: np.random.Generator) -> xr.Dataset:
+def residuals(posterior: Posterior, rng: np.random.Generator) -> xr.Dataset:
     """The normal quantile of each observation under its prediction from the earlier ones."""
-    _require_plain_steps(scene)
-    process, encoded = scene.process, scene.encoded
-    seen = dict(zip(process.channels, encoded.observations, strict=True))
-    outputs = {name: c for name, c in scene.outputs.items() if len(seen[c].distinct)}
+    _require_plain_steps(posterior)
+    model, encoded = posterior.model, posterior.encoded
+    seen = dict(zip(model.channels, encoded.observations, strict=True))
+    outputs = {name: c for name, c in posterior.model.outputs.items() if seen[c].size}
 
     def total(part: slice) -> list[np.ndarray]:
-        before = [both_messages(tables, False)[0].T for tables in scene.stream.tables(part)]
+        before = [both_messages(tables, False)[0].T for tables in posterior.stream.tables(part)]
         weights, sums = special.softmax(np.array(before), axis=1), []
         for channel in outputs.values():
-            tails = channel.tails(scene.part(part), seen[channel].distinct)
+            tails = channel.tails(posterior.part(part), seen[channel].inputs)
             tails = tails if channel.parameters else tails[:, None]
             sums.append(
                 np.einsum("sdt...k,dkt->st...", tails.take(seen[channel].codes, 2), weights)
             )
         return sums
 
-    stream = scene.stream_of(scene.stream.entries + 2 * scene.data.n_steps * process.size)
+    stream = posterior.stream_of(
+        posterior.stream.entries + 2 * posterior.data.n_steps * model.space.size
+    )
     sums = reduce(
         lambda a, b: [*map(np.add, a, b)], (x for _, x in stream.over(total, "Residuals"))
     )
-    variables, coords = {}, step_coords(scene.data)
+    variables, coords = {}, step_coords(posterior.data)
     for (name, channel), both in zip(outputs.items(), sums, strict=True):
-        lower, higher = both / scene.n_draws
+        lower, higher = both / posterior.n_draws
         if channel.discrete:
             own, share = np.maximum(1 - lower - higher, 0), rng.random(len(lower))
             lower, higher = lower + share * own, higher + (1 - share) * own
@@ -66,11 +66,13 @@ def residuals(scene: Scene, rng: np.random.Generator) -> xr.Dataset:
         z = special.ndtri(np.clip(np.minimum(lower, higher), 1e-300, 1)) * np.sign(higher - lower)
         z[~encoded.scored | (seen[channel].codes < 0)] = np.nan
         variables[name] = ("step", *channel.event_dims), z
-        coords |= {dim: coordinate(process.coords[dim]) for dim in channel.event_dims}
+        coords |= {dim: coordinate(model.coords[dim]) for dim in channel.event_dims}
     return xr.Dataset(variables, coords)
 
 
-def autocorrelations(z: np.ndarray, data: Sequences, lags: Any) -> tuple[np.ndarray, np.ndarray]:
+def autocorrelations(
+    z: np.ndarray, data: Sequences, lags: tuple[int, ...]
+) -> tuple[np.ndarray, np.ndarray]:
     """Within sequences, with the number of pairs behind each."""
     z, found = (z - np.nanmean(z)) / (np.nanstd(z) or 1.0), []
     for lag in lags:
@@ -153,7 +155,7 @@ class _Series:
         }
 
 
-def _coarse(labels: Any, counts: np.ndarray) -> tuple[np.ndarray, list[str]]:
+def _coarse(labels: Labels, counts: np.ndarray) -> tuple[np.ndarray, list[str]]:
     """A table from codes to the commonest labels and "others", and their names."""
     if len(labels) <= _MOST_LABELS:
         return np.arange(len(labels)), list(map(str, labels))
@@ -183,29 +185,33 @@ def _judged(actual: np.ndarray, replicated: np.ndarray, names: list[str]) -> tup
     return ((theirs.sum(1) >= ours.sum(1) - 1e-9).sum() + 1) / (len(pool)), detail
 
 
-def _predictive_checks(scene: Scene, rng: np.random.Generator) -> dict[tuple[str, str], Any]:
-    process, data, fresh = scene.process, scene.data, blanked(scene)
+def _predictive_checks(
+    posterior: Posterior, rng: np.random.Generator
+) -> dict[tuple[str, str], tuple[float, str]]:
+    model, data, fresh = posterior.model, posterior.data, blanked(posterior)
     seed, steps = rng.integers(2**63), np.arange(data.n_steps)
     subjects = {}
-    for name, channel in scene.outputs.items():
+    for name, channel in posterior.model.outputs.items():
         record = channel.recorded(data).reshape(data.n_steps, -1)[:, 0]
         if not np.isnan(record).all():
             to_codes, names = _binning(channel, record)
             subjects[name] = to_codes, _Series(data, ~np.isnan(record), names).checks(), record
-    if process.hidden:
-        counts = np.bincount(scene.stream.paths(slice(0, 1), rng)[0], minlength=process.size)
-        table, names = _coarse(process.states, counts)
+    if model.emissions:
+        counts = np.bincount(
+            posterior.stream.paths(slice(0, 1), rng)[0], minlength=model.space.size
+        )
+        table, names = _coarse(model.states, counts)
         on_paths = _Series(data, np.ones(data.n_steps, bool), names).checks()
         on_paths = {key: on_paths[key] for key in ("dwell times", "transition counts")}
     else:
         table, on_paths = steps, {}
 
-    def measure(part: slice) -> dict[tuple[str, str], Any]:
+    def measure(part: slice) -> dict[tuple[str, str], list[list[np.ndarray]]]:
         own = np.random.default_rng([seed, part.start])
         paths = fresh.stream.paths(part, own)
-        found: dict[tuple[str, str], Any] = {}
+        found: dict[tuple[str, str], list[list[np.ndarray]]] = {}
         for name, (to_codes, checks, _) in subjects.items():
-            channel = scene.outputs[name]
+            channel = posterior.model.outputs[name]
             kept = channel.recorded(fresh.data).reshape(data.n_steps, -1)[:, 0]
             gaps, copies = np.isnan(kept), np.tile(kept, (len(paths), 1))
             drawn = channel.generate(fresh.part(part), paths, fresh.data, steps[gaps], own)
@@ -213,7 +219,7 @@ def _predictive_checks(scene: Scene, rng: np.random.Generator) -> dict[tuple[str
             codes = to_codes(copies)
             found |= {(k, name): [[f(x)] for x in codes] for k, (f, _) in checks.items()}
         if on_paths:
-            both = list(zip(table[paths], table[scene.stream.paths(part, own)], strict=True))
+            both = list(zip(table[paths], table[posterior.stream.paths(part, own)], strict=True))
             found |= {
                 (k, "hidden states"): [[f(x) for x in xs] for xs in both]
                 for k, (f, _) in on_paths.items()
@@ -222,7 +228,7 @@ def _predictive_checks(scene: Scene, rng: np.random.Generator) -> dict[tuple[str
 
     parts = [
         found
-        for _, found in scene.stream_of(scene.stream.entries + data.n_steps).over(
+        for _, found in posterior.stream_of(posterior.stream.entries + data.n_steps).over(
             measure, "Checking"
         )
     ]
@@ -238,21 +244,19 @@ def _predictive_checks(scene: Scene, rng: np.random.Generator) -> dict[tuple[str
     return results
 
 
-def fit_checks(scene: Scene, rng: np.random.Generator) -> pd.DataFrame:
-    def thinned(most: int) -> Scene:
-        n = min(scene.n_draws, most)
-        values = scene.part(np.arange(n) * scene.n_draws // n)
-        return replace(scene, values=values)
+def fit_checks(posterior: Posterior, rng: np.random.Generator) -> pd.DataFrame:
+    def thinned(most: int) -> Posterior:
+        return posterior.thinned(min(posterior.n_draws, most))
 
     results = {}
     for name, array in residuals(thinned(100), rng).items():
         columns = [z for z in array.values.reshape(len(array), -1).T if np.isfinite(z).any()]
         for check, test in _RESIDUAL_TESTS.items():
             # The dimensions of a vector share one false-alarm rate.
-            p_value, detail = min((test(z, scene.data) for z in columns), default=(1.0, ""))
+            p_value, detail = min((test(z, posterior.data) for z in columns), default=(1.0, ""))
             results[check, str(name)] = min(p_value * max(len(columns), 1), 1.0), detail
     results |= _predictive_checks(
-        thinned(max(FEWEST_DRAWS, int(_MOST_WORK / scene.data.n_steps))), rng
+        thinned(max(FEWEST_DRAWS, int(_MOST_WORK / posterior.data.n_steps))), rng
     )
     table = pd.DataFrame.from_dict(results, "index", columns=["p_value", "farthest"])
     table.index = pd.MultiIndex.from_tuples(table.index, names=["check", "of"])

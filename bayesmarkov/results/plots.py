@@ -1,31 +1,37 @@
 """The figures of a fit."""
 
 from collections.abc import Hashable
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
+import xarray as xr
+from matplotlib.axes import Axes
 from scipy import special
 
+from ..binding.model import output_name
+from ..binding.reader import DataKeywords
+from ..components.component import picked
 from ..data import VALUE
 from ..data.aligned import coordinate
 from ..data.columns import listing
 from ..emissions.channel import Channel
-from ..inference.scene import Scene, output_name
+from ..queries.matrices import matrices_at, rates_at, single_matrix
+from ..queries.posterior import Posterior, Seed
+from ..queries.prediction import forecast
 from . import drawing
+from .criticism import residuals
 from .drawing import INTERVAL, colours, text
-
-if TYPE_CHECKING:
-    from .fit import Fit
 
 _MOST_POINTS = 2000
 
 
-def _pooled(array: Any) -> np.ndarray:
+def _pooled(array: xr.DataArray) -> np.ndarray:
     return array.values.reshape(-1, *array.shape[2:])
 
 
-def _times(values: Any) -> Any:
+def _times(values: np.ndarray | pd.Index) -> np.ndarray | pd.Index:
     index = pd.Index(values)
     if isinstance(index, pd.PeriodIndex):
         return index.to_timestamp()
@@ -41,116 +47,118 @@ class Plots:
     default each is the first. Intervals hold 90%.
     """
 
-    def __init__(self, fit: "Fit") -> None:
-        self._fit, self._process = fit, fit._problem.process
+    def __init__(self, posterior: Posterior) -> None:
+        self._posterior, self._model = posterior, posterior.model
 
     def _channel(self, column: Hashable) -> Channel:
-        channels = {channel.key: channel for channel in self._process.channels}
+        channels = {channel.key: channel for channel in self._model.channels}
         if column is not None and column not in channels:
             raise ValueError(f"column must be one of the emission's keys, not {column!r}.")
-        return channels[column] if column is not None else self._process.channels[0]
+        return channels[column] if column is not None else self._model.channels[0]
 
-    def _title(self, scene: Scene, channel: Channel) -> str:
-        source = scene.data.sources.get(channel.key, channel.key)
+    def _title(self, posterior: Posterior, channel: Channel) -> str:
+        source = posterior.data.sources.get(channel.key, channel.key)
         source = source[0] if isinstance(source, tuple) else source
         return "observation" if source in ("data", VALUE) else text(source)
 
-    def _sequence(self, scene: Scene, sequence: Any) -> tuple[int, slice]:
-        names = scene.data.names.tolist()
+    def _sequence(self, posterior: Posterior, sequence: Hashable) -> tuple[int, slice]:
+        names = posterior.data.names.tolist()
         if sequence is not None and sequence not in names:
             raise ValueError(f"sequence must be one of {listing(names)}, not {sequence!r}.")
         n = 0 if sequence is None else names.index(sequence)
-        return n, slice(*scene.data.offsets[n : n + 2])
+        return n, slice(*posterior.data.offsets[n : n + 2])
 
-    def _moves(self, frame: Any) -> tuple[np.ndarray, str]:
+    def _moves(self, frame: object) -> tuple[np.ndarray, str]:
         """Draws (D, origins, K) of the transitions, and what they are."""
-        fit = self._fit
+        posterior, transition = self._posterior, self._model.transition
         if frame is None:
-            values = {name: x.reshape(-1, *x.shape[2:]) for name, x in fit._values().items()}
-            draws = self._process.dynamics.typical(values, fit._problem.encoded.design)
-        elif fit._model.irregular:
-            draws = _pooled(fit.rates_at(frame).rates)[:, 0]
+            draws = transition.typical(posterior.values, posterior.encoded.moves)
+        elif transition.irregular:
+            draws = _pooled(rates_at(posterior, frame).rates)[:, 0]
         else:
-            draws = _pooled(fit.transition_at(frame).probabilities)[:, 0]
-        if fit._model.irregular:
-            return np.where(np.eye(len(fit.states), dtype=bool), np.nan, draws), "rate"
+            draws = _pooled(matrices_at(posterior, frame, None).probabilities)[:, 0]
+        if transition.irregular:
+            return np.where(np.eye(len(self._model.states), dtype=bool), np.nan, draws), "rate"
         return draws, "probability"
 
-    def transition(self, frame: Any = None, ax: Any = None) -> Any:
+    def transition(self, frame: object = None, ax: Axes | None = None) -> Axes:
         """A heat map of the transitions or rates: at the first row of `frame`, or else at average
         covariates or for the population.
         """
         draws, what = self._moves(frame)
-        side = min(3.2 + 0.35 * len(self._fit.states), 7)
+        side = min(3.2 + 0.35 * len(self._model.states), 7)
         ax = drawing.axes(ax, side + 1.2, side)
-        origins = self._process.coords.get("context", self._fit.states)
-        drawing.heat_map(ax, draws, origins, self._fit.states, what)
+        origins = self._model.space.origins
+        drawing.heat_map(ax, draws, origins, self._model.states, what)
         ax.set(xlabel="to state", ylabel="from state")
         return ax
 
-    def emission(self, column: Hashable = None, ax: Any = None) -> Any:
+    def emission(self, column: Hashable = None, ax: Axes | None = None) -> Axes:
         """A heat map of a categorical emission."""
         channel = self._channel(column)
         if channel.labels is None or not channel.parameters:
             raise ValueError("Only a categorical emission is a matrix. Use plot.densities().")
-        draws = self._fit._values()[channel.parameters[0].name]
-        ax = drawing.axes(ax, 7.5, min(2 + 0.4 * len(self._fit.states), 7))
-        flat = draws.reshape(-1, *draws.shape[2:])
-        drawing.heat_map(ax, flat, self._fit.states, channel.labels, "probability")
+        draws = self._posterior.values[channel.parameters[0].name]
+        ax = drawing.axes(ax, 7.5, min(2 + 0.4 * len(self._model.states), 7))
+        drawing.heat_map(ax, draws, self._model.states, channel.labels, "probability")
         ax.set(xlabel="symbol", ylabel="state")
         return ax
 
-    def diagram(self, frame: Any = None, least: float = 0.1, ax: Any = None) -> Any:
+    def diagram(self, frame: object = None, least: float = 0.1, ax: Axes | None = None) -> Axes:
         """States, and the mean moves that take at least the share `least` of a state's exits."""
-        if self._process.dynamics.order != 1:
+        if self._model.space.origins != self._model.states:
             raise ValueError("A state diagram needs order=1. Use plot.transition().")
         weights = np.nan_to_num(self._moves(frame)[0]).mean(0)
         exits = weights.sum(1) - weights.diagonal()
         shown = (weights >= least * exits[:, None]) | np.eye(len(exits), dtype=bool)
         ax = drawing.axes(ax, 6.5, 5 if len(exits) > 2 else 2.4)
-        drawing.diagram(ax, weights * shown, self._fit.states)
+        drawing.diagram(ax, weights * shown, self._model.states)
         return ax
 
-    def stationary(self, ax: Any = None) -> Any:
+    def stationary(self, ax: Axes | None = None) -> Axes:
         """The long-run share of each state."""
-        fit = self._fit
-        laws = _pooled((fit.rates if fit._model.irregular else fit.transition).stationary())
-        low, middle, high = np.quantile(
-            laws.reshape(len(laws), -1, len(fit.states)).sum(1), INTERVAL, 0
+        posterior, model = self._posterior, self._model
+        chain = (
+            rates_at(posterior, None) if model.transition.irregular else single_matrix(posterior)
         )
-        ax, places = drawing.axes(ax), np.arange(len(fit.states))
+        low, middle, high = np.quantile(
+            model.space.summed(_pooled(chain.stationary())), INTERVAL, 0
+        )
+        ax, places = drawing.axes(ax), np.arange(len(self._model.states))
         ax.bar(places, middle, color=colours(len(places)), yerr=(middle - low, high - middle))
-        drawing.label_axis(ax.xaxis, fit.states)
+        drawing.label_axis(ax.xaxis, self._model.states)
         ax.set(xlabel="state", ylabel="stationary probability")
         return ax
 
-    def _draw_data(self, ax: Any, scene: Scene, channel: Channel, at: slice, **style: Any) -> None:
-        record = channel.recorded(scene.data).reshape(scene.data.n_steps, -1)[at, 0]
+    def _draw_data(
+        self, ax: Axes, posterior: Posterior, channel: Channel, at: slice, color: str
+    ) -> None:
+        record = channel.recorded(posterior.data).reshape(posterior.data.n_steps, -1)[at, 0]
         line = "-" if channel.labels is None else ""
-        x = _times(scene.data.coordinates()[1][at])
+        x = _times(posterior.data.coordinates()[1][at])
         ax.plot(
-            x, record, f".{line}", markersize=3, linewidth=0.6, rasterized=len(x) > 500, **style
+            x, record, f".{line}", markersize=3, linewidth=0.6, rasterized=len(x) > 500, color=color
         )
-        ax.set(xlabel="time", ylabel=self._title(scene, channel))
+        ax.set(xlabel="time", ylabel=self._title(posterior, channel))
         if channel.labels is not None:
             drawing.label_axis(ax.yaxis, channel.labels)
             ax.set_ylim(-0.5, len(channel.labels) - 0.5)
 
     def states(
         self,
-        sequence: Any = None,
+        sequence: Hashable = None,
         column: Hashable = None,
         steps: slice | int = _MOST_POINTS,
         draws: int = 200,
-        ax: Any = None,
-    ) -> Any:
+        ax: Axes | None = None,
+    ) -> Axes:
         """Those `steps` of a sequence, over the smoothed probability of each state."""
-        scene = self._fit._scene(None, draws)
+        posterior = self._posterior.thinned(draws)
         steps = steps if isinstance(steps, slice) else slice(steps)
-        own = range(scene.data.n_steps)[self._sequence(scene, sequence)[1]][steps]
+        own = range(posterior.data.n_steps)[self._sequence(posterior, sequence)[1]][steps]
         at, ax = slice(own.start, own.stop, own.step), drawing.axes(ax, 9, 3.5)
-        self._draw_data(ax, scene, self._channel(column), at, color="black")
-        smoothed = scene.by_state(scene.stream.smoothed(), at)
+        self._draw_data(ax, posterior, self._channel(column), at, color="black")
+        smoothed = posterior.by_state(posterior.stream.smoothed(), at)
         tops = smoothed.values.cumsum(1).T
         for top, share, colour in zip(tops, smoothed.values.T, colours(len(tops)), strict=True):
             ax.fill_between(
@@ -166,23 +174,25 @@ class Plots:
             )
         ax.margins(x=0)
         ax.set_title("shading: probability of each state, from 0 at the bottom to 1", fontsize=9)
-        drawing.state_legend(ax, self._fit.states)
+        drawing.state_legend(ax, self._model.states)
         return ax
 
-    def densities(self, column: Hashable = None, draws: int = 200, ax: Any = None) -> Any:
+    def densities(self, column: Hashable = None, draws: int = 200, ax: Axes | None = None) -> Axes:
         """The data, under each state's emission times its share of the steps, and their sum.
 
         A vector shows its first dimension, and a regression its density over the fitted terms.
         """
-        scene, channel = self._fit._scene(None, draws), self._channel(column)
-        if not self._process.hidden:
+        posterior, channel = self._posterior.thinned(draws), self._channel(column)
+        if not self._model.emissions:
             raise ValueError("An observed chain has no emission. Use plot.stationary().")
-        seen = scene.encoded.observations[self._process.channels.index(channel)]
-        y = channel.recorded(scene.data).reshape(scene.data.n_steps, -1)[:, 0]
+        seen = posterior.encoded.observations[self._model.channels.index(channel)]
+        y = channel.recorded(posterior.data).reshape(posterior.data.n_steps, -1)[:, 0]
         used = np.flatnonzero((seen.codes >= 0) & ~np.isnan(y))
         if not len(used):
-            raise ValueError(f"{scene.data.subject(channel.key)} holds only gaps. Plot another.")
-        y, weights = y[used], scene.stream.smoothed()[used]
+            raise ValueError(
+                f"{posterior.data.subject(channel.key)} holds only gaps. Plot another."
+            )
+        y, weights = y[used], posterior.stream.smoothed()[used]
         ax = drawing.axes(ax, 7.5)
         if channel.discrete and np.ptp(y) <= 100:
             grid = np.arange(y.min(), y.max() + 1)
@@ -196,9 +206,9 @@ class Plots:
             grid = np.round(grid) if channel.discrete else grid
         ax.hist(y, bins, density=True, color="0.85", edgecolor="white", linewidth=0.4)
         picks = np.linspace(0, len(used) - 1, 60).astype(int)
-        rows, shares = seen.distinct[seen.codes[used[picks]]], weights[picks] + 1e-12
+        rows, shares = picked(seen.inputs, seen.codes[used[picks]]), weights[picks] + 1e-12
         shares *= weights.mean(0) / shares.sum(0)
-        curves = channel.marginal_density(scene.values, grid, rows, shares)
+        curves = channel.marginal_density(posterior.values, grid, rows, shares)
         for curve, colour in zip(curves.transpose(2, 0, 1), colours(weights.shape[1]), strict=True):
             low, middle, high = np.quantile(curve, INTERVAL, axis=0)
             ax.fill_between(grid, low, high, color=colour, alpha=0.25, linewidth=0)
@@ -206,44 +216,52 @@ class Plots:
         ax.plot(grid, curves.sum(2).mean(0), "--", color="black", linewidth=1)
         if channel.labels is not None:
             drawing.label_axis(ax.xaxis, channel.labels)
-        ax.set(xlabel=self._title(scene, channel), ylabel="density")
-        drawing.state_legend(ax, self._fit.states)
+        ax.set(xlabel=self._title(posterior, channel), ylabel="density")
+        drawing.state_legend(ax, self._model.states)
         return ax
 
     def forecast(
         self,
         steps: int,
-        sequence: Any = None,
+        sequence: Hashable = None,
         column: Hashable = None,
-        ax: Any = None,
-        **keywords: Any,
-    ) -> Any:
+        ax: Axes | None = None,
+        *,
+        future: object = None,
+        interval: float | None = None,
+        draws: int = 1000,
+        random_seed: Seed = None,
+        progressbar: bool = True,
+    ) -> Axes:
         """The end of a sequence and a fan of 50% and 90% intervals; for labels, the chance of each.
 
-        `keywords` are those of `Fit.forecast`.
+        The keywords after `ax` are those of `Fit.forecast`.
         """
-        scene, channel = self._fit._scene(None, 1), self._channel(column)
-        n, at = self._sequence(scene, sequence)
-        ahead: Any = self._fit.forecast(steps, **{"draws": 1000} | keywords)
-        ahead = ahead[output_name(channel.key)].isel(step=slice(n * steps, (n + 1) * steps))
+        posterior, channel = (
+            replace(self._posterior.thinned(draws), progressbar=progressbar),
+            self._channel(column),
+        )
+        n, at = self._sequence(posterior, sequence)
+        found = forecast(posterior, steps, future, interval, random_seed)
+        ahead = found[output_name(channel.key)].isel(step=slice(n * steps, (n + 1) * steps))
         drawn, ax = _pooled(ahead), drawing.axes(ax, 8)
-        binary = channel.discrete and not (channel.recorded(scene.data) > 1).any()
+        binary = channel.discrete and not (channel.recorded(posterior.data) > 1).any()
         labels = channel.labels or (tuple(np.unique(drawn).tolist()) if binary else None)
         if labels is not None:
             shares = [(drawn == x).mean(0) for x in coordinate(labels)[:, None]]
-            own = colours(len(shares)) if not self._process.hidden else drawing.greys(len(shares))
+            own = (drawing.greys if self._model.emissions else colours)(len(shares))
             for share, top, colour in zip(shares, np.cumsum(shares, 0), own, strict=True):
                 ax.bar(ahead["horizon"], share, 0.95, top - share, color=colour)
             ax.set(xlabel="steps ahead", ylabel="probability", ylim=(0, 1))
-            drawing.state_legend(ax, labels, own, self._title(scene, channel))
+            drawing.state_legend(ax, labels, own, self._title(posterior, channel))
             return ax
         recent = slice(max(at.start, at.stop - max(4 * steps, 50)), at.stop)
-        self._draw_data(ax, scene, channel, recent, color="black")
+        self._draw_data(ax, posterior, channel, recent, color="black")
         x = _times(ahead["time"].to_index())
         if (
-            scene.data.times is not None
-            and scene.data.spacing is None
-            and not self._fit._model.irregular
+            posterior.data.times is not None
+            and posterior.data.spacing is None
+            and not self._model.transition.irregular
         ):
             raise ValueError("These times have no step to continue by. Plot fit.forecast() itself.")
         fan = np.quantile(
@@ -255,9 +273,24 @@ class Plots:
         ax.legend(loc="upper left", bbox_to_anchor=(1.01, 1), frameon=False)
         return ax
 
-    def residuals(self, column: Hashable = None, ax: Any = None, **keywords: Any) -> Any:
+    def residuals(
+        self,
+        column: Hashable = None,
+        ax: Axes | None = None,
+        *,
+        data: object = None,
+        random_seed: Seed = None,
+        draws: int | None = 200,
+        progressbar: bool = True,
+        **keywords: Unpack[DataKeywords],
+    ) -> Axes:
         """Pseudo-residuals against normal quantiles, with a pointwise band for a right model."""
-        z = self._fit.residuals(**keywords)[output_name(self._channel(column).key)].values
+        posterior = replace(self._posterior.thinned(draws), progressbar=progressbar)
+        if data is not None:
+            posterior = posterior.on(posterior.reader.read(data, **keywords))
+        z = residuals(posterior, np.random.default_rng(random_seed))[
+            output_name(self._channel(column).key)
+        ].values
         z = np.sort(z[np.isfinite(z)])
         # Every point in the tails, and enough of the middle to draw it.
         ranks = np.unique(
@@ -276,20 +309,20 @@ class Plots:
     def covariate(
         self,
         name: Hashable,
-        from_state: Any = None,
-        interval: Any = None,
-        ax: Any = None,
-        **held: Any,
-    ) -> Any:
+        from_state: Hashable = None,
+        interval: float | None = None,
+        ax: Axes | None = None,
+        **held: object,
+    ) -> Axes:
         """The probability of each move out of `from_state` against a covariate.
 
         Others stay at their median or commonest value, or as given by keyword. In continuous
         time, the probabilities are those over `interval`.
         """
-        fit, columns = self._fit, self._fit._model.transition_columns
+        posterior, columns = self._posterior, self._posterior.reader.transition_columns
         if name not in columns or set(held) - set(columns):
             raise ValueError(f"The transitions depend on {list(columns)}. Name some of those.")
-        known = fit._sequences(None, {}).frame(columns)
+        known = posterior.data.frame(columns)
         numeric = {
             key: known[key].dtype.kind in "iuf" and known[key].nunique() > 8 for key in columns
         }
@@ -303,12 +336,14 @@ class Plots:
             if numeric[name]
             else np.sort(values.unique())[:40]
         )
-        origin = fit.states[0] if from_state is None else from_state
-        if origin not in fit.states:
-            raise ValueError(f"from_state must be one of {listing(fit.states)}, not {origin!r}.")
-        matrices = fit.transition_at(pd.DataFrame(typical | held | {name: grid}), interval)
-        rows = _pooled(matrices.probabilities)[:, :, fit.states.index(origin)]
-        ax, palette = drawing.axes(ax, 7), colours(len(fit.states))
+        origin = self._model.states[0] if from_state is None else from_state
+        if origin not in self._model.states:
+            raise ValueError(
+                f"from_state must be one of {listing(self._model.states)}, not {origin!r}."
+            )
+        matrices = matrices_at(posterior, pd.DataFrame(typical | held | {name: grid}), interval)
+        rows = _pooled(matrices.probabilities)[:, :, self._model.states.index(origin)]
+        ax, palette = drawing.axes(ax, 7), colours(len(self._model.states))
         for k, (low, middle, high) in enumerate(np.quantile(rows, INTERVAL, 0).transpose(2, 0, 1)):
             if numeric[name]:
                 ax.fill_between(grid, low, high, color=palette[k], alpha=0.25, linewidth=0)
@@ -318,5 +353,5 @@ class Plots:
                 ax.errorbar(x, middle, (middle - low, high - middle), fmt="o", color=palette[k])
                 drawing.label_axis(ax.xaxis, grid)
         ax.set(xlabel=text(name), ylabel=f"probability of a move from {text(origin)}")
-        drawing.state_legend(ax, fit.states, title="to state")
+        drawing.state_legend(ax, self._model.states, title="to state")
         return ax

@@ -3,45 +3,52 @@
 import io
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from importlib import resources
 from importlib.metadata import version
-from typing import TYPE_CHECKING, Any
 
 import jinja2
 import matplotlib
 import numpy as np
 import pandas as pd
+import xarray as xr
 from arviz_stats.base import array_stats
 from markupsafe import Markup
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ..inference.diagnosis import by_entry, entry_names, sampling_problems, unlearned_rows, varies
+from ..binding.counted import Tallied
+from ..binding.specification import emissions_of
+from ..queries.posterior import Posterior
+from ..sampling.diagnosis import by_entry, entry_names, sampling_problems, varies
+from .check import check as reference_check
+from .criticism import fit_checks
+from .description import draws_of, title_of
 from .drawing import text
-from .files import replacing
-
-if TYPE_CHECKING:
-    from .fit import Fit
+from .files import FilePath, replacing
+from .plots import Plots
 
 _MOST_ENTRIES, _MOST_TRACES, _MOST_DRAWN_STATES = 150, 4, 60
 _PACKAGES = ("bayesmarkov", "pymc", "pytensor", "nutpie", "arviz", "numpy", "numba")
 
 
-def write_report(fit: "Fit", path: Any) -> None:
+def write_report(posterior: Posterior, idata: xr.DataTree, path: FilePath) -> None:
     with replacing(path) as unfinished:
         unfinished.touch()  # so that a wrong path fails before the work
         source = resources.files(__package__).joinpath("report.html").read_text(encoding="utf-8")
         environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
-        page = environment.from_string(source).render(_contents(fit))
+        page = environment.from_string(source).render(_contents(posterior, idata))
         unfinished.write_text(page, encoding="utf-8", errors="replace")
 
 
-def _contents(fit: "Fit") -> dict[str, Any]:
-    problem, attrs = fit._problem, fit.idata["posterior"].attrs
-    sampling, check = sampling_problems(fit.idata), fit.check()
-    estimates, traces, n_entries = _estimates(fit)
+def _contents(posterior: Posterior, idata: xr.DataTree) -> dict[str, object]:
+    likelihood, attrs = posterior.likelihood, idata["posterior"].attrs
+    sampling, check = sampling_problems(idata), reference_check(posterior, idata)
+    estimates, traces, n_entries = _estimates(idata)
     try:
-        checks, why_not = fit.fit_checks(random_seed=0, progressbar=False), None
+        quiet = replace(posterior, progressbar=False).thinned(400)
+        checks, why_not = fit_checks(quiet, np.random.default_rng(0)), None
     except ValueError as error:
         checks, why_not = pd.DataFrame({"passes": np.zeros(0, bool)}), str(error)
     failed = [f"{name} of {subject}" for name, subject in checks.index[~checks["passes"]]]
@@ -50,29 +57,29 @@ def _contents(fit: "Fit") -> dict[str, Any]:
     elif failed:
         verdict = "doubtful", "The computation is sound, but the model misses features of the data."
     elif check.verdict == "inconclusive" or why_not:
-        verdict = "doubtful", "No problem was found, but not every check could be made."
+        verdict = "doubtful", "No likelihood was found, but not every check could be made."
     else:
         verdict = "good", "The draws are sound, an independent solver agrees, and the model fits."
-    statistics = fit.idata.get("sample_stats")
+    statistics = idata.get("sample_stats")
     return {
-        "title": repr(fit).removeprefix("<").split(":")[0],
+        "title": title_of(likelihood),
         "verdict": verdict,
-        "sampling": sampling + unlearned_rows(problem),
+        "sampling": sampling + likelihood.remarks(),
         "check": check,
         "check_table": _html(check.table[:_MOST_ENTRIES]),
         "failed": failed,
         "why_not": why_not,
         "checks": _html(checks),
-        "model": _model(fit),
-        "data": _data(fit),
+        "model": _model(posterior),
+        "data": _data(posterior),
         "estimates": _html(estimates),
         "omitted": n_entries - len(estimates),
-        "figures": _figures(fit, why_not is None),
+        "figures": _figures(posterior, why_not is None),
         "divergences": None if statistics is None else int(statistics["diverging"].sum()),
         "traces": None if statistics is None else _svg(traces, 9, 1.3 * _MOST_TRACES),
         "run": {
             "random seed": attrs.get("random_seed"),
-            "draws": repr(fit).split(": ")[1].split(" of ")[0],
+            "draws": draws_of(idata),
         }
         | {"fitted with bayesmarkov": attrs.get("inference_library_version")}
         | {name: version(name) for name in _PACKAGES},
@@ -85,31 +92,30 @@ def _html(table: pd.DataFrame) -> Markup:
     )
 
 
-def _model(fit: "Fit") -> dict[str, str]:
-    model, process = fit._model, fit._problem.process
-    parts = {"states": ", ".join(map(str, fit.states[:200]))}
-    kind = type(model.transition).__name__
-    formula = getattr(model.transition, "formula", None)
-    parts["transition model"] = f"{kind}, order {process.dynamics.order}" + (
-        f", on {formula}" if formula else ""
+def _model(posterior: Posterior) -> dict[str, str]:
+    model, specification = posterior.model, posterior.reader.specification
+    parts = {"states": ", ".join(map(str, model.states[:200]))}
+    formula = getattr(specification.transition, "formula", None)
+    parts["transition model"] = (
+        f"{type(specification.transition).__name__}, order {getattr(specification, 'order', 1)}"
+        + (f", on {formula}" if formula else "")
     )
-    if not hasattr(process.initial, "name"):
-        parts["start"] = process.initial or "conditions on each sequence's first state"
-    data = fit._problem.data
-    for key, emission in model.emissions.items():
-        parts[f"emission of {data.subject(key) if data else key}"] = type(emission).__name__
-    return parts | {f"prior on {p.name}": p.describe() for p in process.parameters}
+    if model.initial.description:
+        parts["start"] = model.initial.description
+    for key, emission in emissions_of(specification).items():
+        parts[f"emission of {posterior.data.subject(key)}"] = type(emission).__name__
+    return parts | {f"prior on {p.name}": p.describe() for p in model.parameters}
 
 
-def _data(fit: "Fit") -> dict[str, str]:
-    problem = fit._problem
-    if (data := problem.data) is None:
-        return {"counted moves": f"{problem.counts.sum():,g}"}
+def _data(posterior: Posterior) -> dict[str, str]:
+    likelihood, data = posterior.likelihood, posterior.likelihood.data
+    if isinstance(likelihood, Tallied):
+        return {"counted moves": f"{likelihood.counts.sum():,g}"}
     facts = {
         "sequences": f"{len(data.names):,}, of {data.lengths.min()} to {data.lengths.max()} steps",
         "steps": f"{data.n_steps:,}",
     }
-    for channel in problem.process.channels:
+    for channel in likelihood.model.channels:
         y = channel.recorded(data)
         seen = y[~np.isnan(y)]
         if channel.labels is not None:
@@ -125,22 +131,22 @@ def _data(fit: "Fit") -> dict[str, str]:
     return facts
 
 
-def _estimates(fit: "Fit") -> tuple[pd.DataFrame, Callable, int]:
-    arrays = list(fit.idata["posterior"].to_dataset().values())
+def _estimates(idata: xr.DataTree) -> tuple[pd.DataFrame, Callable, int]:
+    arrays = list(idata["posterior"].to_dataset().values())
     names = np.concatenate([entry_names(array)[:_MOST_ENTRIES] for array in arrays])
     draws = np.concatenate([by_entry(array)[:_MOST_ENTRIES] for array in arrays])
     flat, moving = draws.reshape(len(draws), -1), varies(draws) & (draws.shape[2] >= 8)
     low, median, high = np.quantile(flat, [0.05, 0.5, 0.95], axis=1)
     columns = {"mean": flat.mean(1), "sd": flat.std(1), "5%": low, "median": median, "95%": high}
     table = pd.DataFrame(columns, names).assign(**{"R-hat": np.nan, "bulk ESS": np.nan})
-    if "sample_stats" in fit.idata and moving.any():
+    if "sample_stats" in idata and moving.any():
         with np.errstate(all="ignore"):
             table.loc[moving, "bulk ESS"] = array_stats.ess(draws[moving]).round()
             if draws.shape[1] > 1:
                 table.loc[moving, "R-hat"] = array_stats.rhat(draws[moving])
     worst = np.argsort(table["bulk ESS"].to_numpy())[:_MOST_TRACES]
 
-    def traces(ax: Any) -> None:
+    def traces(ax: Axes) -> None:
         figure = ax.figure
         ax.remove()
         for own, i in zip(
@@ -152,26 +158,26 @@ def _estimates(fit: "Fit") -> tuple[pd.DataFrame, Callable, int]:
     return table.dropna(axis=1, how="all"), traces, sum(x[0, 0].size for x in arrays)
 
 
-def _figures(fit: "Fit", with_residuals: bool) -> list[tuple[str, Markup]]:
-    plot, process, n = fit.plot, fit._problem.process, len(fit.states)
-    if process.size > _MOST_DRAWN_STATES:
+def _figures(posterior: Posterior, with_residuals: bool) -> list[tuple[str, Markup]]:
+    plot, model, n = Plots(posterior), posterior.model, len(posterior.model.states)
+    if model.space.size > _MOST_DRAWN_STATES:
         return []
     side, title = min(3.2 + 0.3 * n, 7), "Transitions"
-    if fit._model.transition_columns:
-        title += " of the population" if fit._model.held else " at average covariates"
-    figures: list[tuple[Any, ...]] = [(title, plot.transition, side + 1.2, side)]
-    if process.has_stationary:
+    if posterior.reader.transition_columns:
+        title += " of the population" if posterior.reader.held else " at average covariates"
+    figures: list[tuple[str, Callable, float, float]] = [(title, plot.transition, side + 1.2, side)]
+    if "stationary" in model.dims:
         figures.append(("Stationary distribution", plot.stationary, 4.4, 3.4))
-    if process.hidden:
+    if model.emissions:
         figures.append(("Hidden states", partial(plot.states, draws=100), 9, 3.2))
-    for channel, seen in zip(process.channels, fit._problem.encoded.observations, strict=True):
-        if channel.key in fit._model.emissions and seen.codes.max() >= 0:
+    for channel, seen in zip(model.channels, posterior.encoded.observations, strict=True):
+        if channel in model.emissions and seen.codes.max() >= 0:
             densities = partial(plot.densities, channel.key, 100)
             figures.append(("Emissions over the data", densities, 6, 3.4))
     if with_residuals:
         residuals = partial(plot.residuals, draws=100, random_seed=0)
         figures.append(("Pseudo-residuals", residuals, 3.6, 3.4))
-    return [(title, _svg(*figure)) for title, *figure in figures]
+    return [(figure[0], _svg(*figure[1:])) for figure in figures]
 
 
 def _svg(draw: Callable, width: float, height: float) -> Markup:

@@ -1,29 +1,27 @@
 """How much the posterior leans on the prior, by ArviZ's power scaling."""
 
 import warnings
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..inference.pointwise import pointwise
+from ..priors.parameter import Values
+from ..queries.pointwise import pointwise
+from ..queries.posterior import Posterior
+from .solvers import statement_of
 
-if TYPE_CHECKING:
-    from .fit import Fit
 
-
-def prior_sensitivity(fit: "Fit", **options: Any) -> pd.DataFrame:
+def prior_sensitivity(posterior: Posterior, idata: xr.DataTree, **options: object) -> pd.DataFrame:
     """Priors are scaled on the unconstrained scale, so a power of a Dirichlet scales its counts."""
     import arviz as az
 
-    problem, values = fit._problem, fit._values()
-    process, log_prior = problem.process, {}
-    for parameter in process.unknowns:
-        if (block := parameter.block()) is not None:
-            z = block.unconstrain(values[parameter.name])
-            density = block.constrain(z.reshape(-1, block.size))[1].reshape(z.shape[:2])
-            log_prior[parameter.name] = ("chain", "draw"), density
+    likelihood, log_prior = posterior.likelihood, {}
+    blocks = (statement := statement_of(likelihood)).blocks
+    for parameter in posterior.model.unknowns:
+        if (block := blocks.get(parameter.name)) is not None:
+            z = block.unconstrain(posterior.values[parameter.name])
+            log_prior[parameter.name] = block.constrain(z)[1]
         elif not parameter.is_conditional:
             raise ValueError(
                 f"The prior on {parameter.name} has no SciPy form. Use a common one, or "
@@ -31,21 +29,20 @@ def prior_sensitivity(fit: "Fit", **options: Any) -> pd.DataFrame:
             )
     if not log_prior:
         raise ValueError("Every parameter is fixed, so there is no prior to scale.")
-    if problem.pairs is not None and not len(problem.stretches.weights):
-        inputs = problem.encoded.design.inputs
-        flat = {name: x.reshape(-1, *x.shape[2:]) for name, x in values.items()}
-        parts = (
-            {k: x[i : i + 100] for k, x in flat.items()} for i in range(0, z[..., 0].size, 100)
-        )
-        totals = [process.dynamics.pair_likelihood(np, x, inputs, problem.pairs) for x in parts]
+    if len(likelihood.stretches.weights) and len(likelihood.data.names):
+        totals = [x.sum(1) for _, x in pointwise(posterior, "sequence").parts]
     else:
-        scene = fit._scene()
-        totals = [x.sum(1) for _, x in pointwise(scene, "sequence").parts]
-    likelihood = {"data": (("chain", "draw"), np.concatenate(totals).reshape(z.shape[:2]))}
+        parts = (posterior.part(slice(i, i + 100)) for i in range(0, posterior.n_draws, 100))
+        totals = [statement.log_likelihood({k: part[k] for k in blocks}) for part in parts]
+
+    def group(arrays: Values) -> xr.Dataset:
+        variables = {k: ((*posterior.lead,), posterior.unflattened(x)) for k, x in arrays.items()}
+        return xr.Dataset(variables, posterior.lead)
+
     groups = {
-        "posterior": fit.idata["posterior"].to_dataset(),
-        "log_prior": xr.Dataset(log_prior, fit._lead),
-        "log_likelihood": xr.Dataset(likelihood, fit._lead),
+        "posterior": idata["posterior"].to_dataset(),
+        "log_prior": group(log_prior),
+        "log_likelihood": group({"data": np.concatenate(totals)}),
     }
     # Entries that the prior fixes have no spread, and ArviZ uses a name that xarray deprecates.
     with (

@@ -2,22 +2,29 @@
 
 import io
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Iterable
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ..binding.counted import Tallied
+from ..binding.likelihood import Likelihood
+from ..binding.specification import bind
 from ..data import Sequences, check_labels
 from ..data.lazy import Counts
 from ..data.limits import require_room
 from ..data.rulers import normal_step
-from ..inference.problem import Problem
+from ..priors.defaults import Defaults, Floored, Standardised
+from ..priors.dirichlet import Dirichlet
+from ..priors.named import Named
+from ..queries.posterior import drawn_values
 from .files import FilePath, replacing
-from .migration import from_format_1
+from .migration import defaults_of_format_1, from_format_1
 from .serial import from_json, pack, to_json, unpack
 
 FORMAT = 2
@@ -25,25 +32,20 @@ _MOST_IN_RANGES = 1_000_000
 _VERSION, _CONTENTS, _DATA = "bayesmarkov_format", "bayesmarkov", "/bayesmarkov_data"
 
 
-class Saved(NamedTuple):
-    model: Any
-    keywords: dict[str, Any]
-    problem: Problem
-    idata: xr.DataTree
-
-
 def save(
-    model: Any, keywords: dict[str, Any], problem: Problem, idata: xr.DataTree, path: FilePath
+    likelihood: Likelihood, keywords: dict[str, Any], idata: xr.DataTree, path: FilePath
 ) -> None:
+    model = likelihood.model
     try:
-        _require_draws(problem, idata)
+        drawn_values(model, idata)
         groups = {node.path: _packed(node.to_dataset(inherit=False)) for node in idata.subtree}
-        groups[_DATA] = _packed_data(problem)
+        groups[_DATA] = _packed_data(likelihood)
         contents = {
             "written_by": version("bayesmarkov"),
-            "model": to_json(model),
+            "model": to_json(model.specification),
             "keywords": to_json(keywords),
-            "priors": {p.name: p.describe() for p in problem.process.parameters},
+            "defaults": to_json(replace(model.defaults, sealed=True)),
+            "priors": {p.name: p.describe() for p in model.parameters},  # for people to read
             "groups": {name: notes for name, (_, notes) in groups.items()},
         }
         _parsed(text := json.dumps(contents))  # what load would refuse is refused now
@@ -100,12 +102,12 @@ def _unpacked(group: xr.Dataset, notes: dict[str, Any]) -> xr.Dataset:
     return xr.Dataset(variables, attrs=from_json(notes["attrs"], {})).set_coords(list(group.coords))
 
 
-def _packed_data(problem: Problem) -> tuple[xr.Dataset, dict[str, Any]]:
-    data = problem.data
-    if data is None:
-        counts: Any = problem.given_counts
+def _packed_data(likelihood: Likelihood) -> tuple[xr.Dataset, dict[str, Any]]:
+    data = likelihood.data
+    if isinstance(likelihood, Tallied):
+        counts = likelihood.given
         arrays: dict[str, Any] = {"counts": counts.table, "longer": counts.longer}
-        facts: dict[str, Any] = {"states": problem.process.states}
+        facts: dict[str, Any] = {"states": likelihood.model.states}
     else:
         arrays = {name: getattr(data, name) for name in ("offsets", "names", "times", "rows")}
         arrays |= {f"column_{i}": column for i, column in enumerate(data.columns.values())}
@@ -162,21 +164,6 @@ def _require_whole_counts(counts: Counts) -> None:
     require_room((longer[:, 2].sum(),), "The gaps", "Count with a longer step.")
 
 
-def _require_draws(problem: Problem, idata: xr.DataTree) -> None:
-    """The kernels would read past the end of draws that do not have the model's shapes."""
-    process, posterior = problem.process, idata.children.get("posterior", xr.DataTree())
-    lead = {dim: posterior.sizes.get(dim, 0) for dim in ("chain", "draw")}
-    if not all(lead.values()):
-        raise ValueError("the posterior has no draws")
-    unknowns = [parameter.name for parameter in process.unknowns]
-    for name, dims in process.dims.items():
-        if (draws := posterior.data_vars.get(name)) is None and name not in unknowns:
-            continue
-        sizes = lead | {dim: len(process.coords[dim]) for dim in dims}
-        if draws is None or draws.sizes != sizes or draws.dtype.kind not in "iuf":
-            raise ValueError(f"the posterior must hold {name} as numbers of the shape {sizes}")
-
-
 def _parsed(text: str) -> dict[str, Any]:
     """The JSON, unless its few characters stand for ranges that would fill the memory."""
     total = 0
@@ -193,21 +180,30 @@ def _parsed(text: str) -> dict[str, Any]:
 
 
 def read_saved(
-    path: FilePath, classes: Mapping[str, type], bind: Callable[[Any, Sequences | Counts], Problem]
-) -> Saved:
-    """Open a file, building only `classes`. `bind` puts the model and the data together."""
+    path: FilePath, specifications: Iterable[type]
+) -> tuple[Likelihood, dict[str, Any], xr.DataTree]:
+    """What `save` was given. It builds no class but priors and these `specifications`."""
+    kinds = Defaults, Dirichlet, Floored, Named, Standardised, *specifications
+    classes = {kind.__name__: kind for kind in kinds}
     tree = _opened(path)
     try:
         contents = _parsed(tree.attrs[_CONTENTS])
-        if tree.attrs[_VERSION] == 1:
+        if is_old := tree.attrs[_VERSION] == 1:
             contents = from_format_1(contents)
         notes = contents["groups"]
         data = _unpacked_data(tree[_DATA].to_dataset(inherit=False), notes.pop(_DATA))
         groups = {k: _unpacked(tree[k].to_dataset(inherit=False), x) for k, x in notes.items()}
         model, keywords = (from_json(contents[key], classes) for key in ("model", "keywords"))
-        saved = Saved(model, dict(**keywords), bind(model, data), xr.DataTree.from_dict(groups))
-        _require_draws(saved.problem, saved.idata)
-        for parameter in saved.problem.process.parameters:
+        defaults = (
+            defaults_of_format_1(model, data)
+            if is_old
+            else from_json(contents["defaults"], classes)
+        )
+        likelihood, idata = bind(model, data, defaults), xr.DataTree.from_dict(groups)
+        drawn_values(likelihood.model, idata)
+        likelihood.require_possible()
+        saved = likelihood, dict(**keywords), idata
+        for parameter in likelihood.model.parameters:
             parameter.describe()  # fails for a prior with an unknown name or wrong arguments
     except Warning:  # raised because the user's filters ask for it
         raise

@@ -1,16 +1,16 @@
 """A matrix for each subject, shrunk toward the population's."""
 
 from collections.abc import Hashable
-from copy import copy, deepcopy
-from dataclasses import dataclass, replace
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
 from hashlib import blake2b
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
+from ..components.component import Binding, Index, Inputs, binds
 from ..data import Sequences
 from ..data.aligned import Labels
-from ..data.ids import rank_ids
 from ..data.labels import match
 from ..data.limits import require_room
 from ..data.pairs import Pairs, adjacent_pairs
@@ -19,10 +19,19 @@ from ..kernels.keyed import dirichlet_rows
 from ..priors.dirichlet import Dirichlet, stated_rows
 from ..priors.domains import POSITIVE
 from ..priors.entries import stated_parameter
-from ..priors.named import Named, as_stated
-from ..priors.parameter import DRAW_KEYS, Parameter, Values, lifted
+from ..priors.named import Named, Stated, as_stated
+from ..priors.parameter import (
+    DRAW_KEYS,
+    Array,
+    Namespace,
+    Parameter,
+    Tensor,
+    Tensors,
+    Values,
+    lifted,
+)
 from ..priors.rows import Rows
-from .dynamics import Design, Dynamics, Transition, design_of
+from .transition import BoundTransition, Transition
 
 _OWN = "subject_transition"
 _HIGHEST = 1e9  # past it subjects do not differ, and rounding in log gamma would make false modes
@@ -48,8 +57,8 @@ class Hierarchical(Transition):
     """
 
     by: Hashable
-    population: Any = None
-    concentration: Any = None
+    population: Stated = None
+    concentration: Stated = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.by, Hashable):
@@ -61,38 +70,34 @@ class Hierarchical(Transition):
     def columns(self) -> tuple[Hashable, ...]:
         return (self.by,)
 
-    held = columns
 
-    def bind(self, data: Sequences, states: Labels, codes: np.ndarray | None) -> Dynamics:
-        return Subjects(self, data, states, codes)
-
-
-class Subjects(Dynamics):
-    """The design's input is the subject's position. A new subject's lies past those, at a hash
-    of its name.
+@binds(Hierarchical)
+class BoundHierarchical(BoundTransition):
+    """Its input `subject` is a fitted subject's position. A new one's lies past those, at a
+    hash of its name.
 
     Where an observed chain has no gaps to bridge, the subjects' rows are integrated out. They
     are then drawn from their conjugate posterior whenever they are needed.
     """
 
-    instead = (
+    advice = (
         "the subject. Call transition_at(frame) for fitted or new subjects; the mean matrix is "
         "bm.TransitionMatrix(fit.idata.posterior['population'])"
     )
 
-    def __init__(
-        self, model: Hierarchical, data: Sequences, states: Labels, codes: np.ndarray | None
-    ) -> None:
-        n, pair = len(states), {"from_state": states, "to_state": states}
+    holds_columns = True
+
+    def __init__(self, model: Hierarchical, binding: Binding) -> None:
+        data, self.space, defaults, codes = binding
+        states, n, given = binding.states, len(binding.states), model.concentration
         population = Dirichlet() if model.population is None else model.population
-        given = (
-            Named("LogNormal", (2.5, 1.5)) if model.concentration is None else model.concentration
-        )
-        rows = stated_rows("population", population, pair)
+        rows = stated_rows("population", population, binding.moves, defaults)
+        if given is None:
+            given = defaults.prior("concentration", lambda: Named("LogNormal", (2.5, 1.5)))
         concentration = stated_parameter("concentration", given, {"from_state": states}, POSITIVE)
         self.by, self.support, self.parameters = model.by, rows.support, (rows, concentration)
-        self.subjects = tuple(rank_ids(data.columns[self.by], self.by)[1].tolist())
-        owners, size = self.inputs_at(data)[:, 0], len(self.subjects)
+        self.subjects = tuple(data.subjects(self.by)[1].tolist())
+        owners, size = self.inputs_at(data, np.arange(data.n_steps))["subject"], len(self.subjects)
         require_room((size, n, n), "The subjects' matrices", "Merge states, or group subjects.")
         self.counts = np.zeros((size + 1, n, n))  # the last serves new subjects
         if codes is None:
@@ -107,33 +112,22 @@ class Subjects(Dynamics):
         if not self.integrated:
             self.counts[:] = 0.0
             pattern = Rows(_OWN, (), 1.0 * self.support, np.zeros((n, n)))
-            self.parameters += (SubjectRows(_OWN, ("subject", *pair), pattern, amounts),)
+            self.parameters += (SubjectRows(_OWN, ("subject", *binding.moves), pattern, amounts),)
 
     @property
     def coords(self) -> dict[str, Labels]:
         return {} if self.integrated else {"subject": self.subjects}
 
-    def inputs_at(self, data: Sequences) -> np.ndarray:
-        codes, ids = rank_ids(data.columns[self.by], self.by)
-        # A step that was inserted for a skipped time belongs to the subject before it.
-        steps = np.arange(data.n_steps)
-        inserted = False if data.rows is None else (data.rows < 0) & (data.positions > 0)
-        codes = codes[np.maximum.accumulate(np.where(inserted, 0, steps))]
-        if codes.min() < 0:
-            raise ValueError(
-                f"by= column {self.by!r} is missing at {data.row(int(codes.argmin()))}. Fill it in."
-            )
+    def inputs_at(self, data: Sequences, steps: np.ndarray) -> Inputs:
+        codes, ids = data.subjects(self.by)
         places = np.array(match(ids.tolist(), ids.tolist(), self.subjects))
         places[places < 0] = [len(self.subjects) + _hashed(name) for name in ids[places < 0]]
-        return places[codes, None]
+        return {"subject": places[codes[steps]]}
 
-    def design(self, data: Sequences, seen: np.ndarray) -> Design:
-        return design_of(data, self.inputs_at(data)[data.departures])
-
-    def factors(self, xp: Any, values: dict[str, Any], inputs: np.ndarray) -> Any:
+    def rows(self, xp: Namespace, values: Tensors, inputs: Inputs) -> Array:
         if xp is not np:
-            return values[_OWN][lifted(xp, "subjects", inputs[:, 0])]
-        subjects, index = np.unique(inputs[:, 0], return_inverse=True)
+            return values[_OWN][lifted(xp, "subjects", inputs["subject"])]
+        subjects, index = np.unique(inputs["subject"], return_inverse=True)
         fitted = 0 if self.integrated else subjects.searchsorted(len(self.subjects))
         counts = self.counts[np.minimum(subjects[fitted:], len(self.subjects))]
         shapes = _row_shapes(values, counts, self.support)
@@ -145,19 +139,19 @@ class Subjects(Dynamics):
             matrices = np.concatenate([values[_OWN][..., subjects[:fitted], :, :], matrices], -3)
         return matrices[..., index, :, :]
 
-    def typical(self, values: Values, design: Design) -> np.ndarray:
+    def typical(self, values: Values, moves: Index) -> np.ndarray:
         return values["population"]
 
     def pair_likelihood(
-        self, xp: Any, values: dict[str, Any], inputs: np.ndarray, pairs: Pairs
-    ) -> Any:
+        self, xp: Namespace, values: Tensors, inputs: Inputs, pairs: Pairs
+    ) -> Array:
         if not self.integrated:
             return super().pair_likelihood(xp, values, inputs, pairs)
         from scipy.special import gammaln
 
         log_gamma = gammaln if xp is np else xp.gammaln
 
-        def rising(name: str, bases: Any, counts: np.ndarray) -> Any:
+        def rising(name: str, bases: Array, counts: np.ndarray) -> Array:
             """The sum of log(base (base + 1) ... (base + count - 1)), with equal terms merged."""
             cells = np.column_stack([*counts.nonzero()[1:], counts[counts > 0]]).astype(int)
             distinct, weights = np.unique(cells, axis=0, return_counts=True)
@@ -174,16 +168,16 @@ class Subjects(Dynamics):
         return {"population": guess, "concentration": concentration, _OWN: own}
 
     def before_data(self) -> Self:
-        fresh = copy(self)
+        fresh = super().before_data()
         fresh.counts = np.zeros_like(self.counts)
         return fresh
 
 
-def _concentration(values: dict[str, Any]) -> Any:
+def _concentration(values: Tensors) -> Array:
     return values["concentration"].clip(0.0, _HIGHEST)
 
 
-def _shapes(values: dict[str, Any]) -> Any:
+def _shapes(values: Tensors) -> Array:
     return _concentration(values)[..., None] * values["population"]
 
 
@@ -208,20 +202,20 @@ class SubjectRows(Parameter):
     dims: tuple[str, ...]
     pattern: Rows
     amounts: np.ndarray
-    parents: Any = None
+    parents: Tensors = field(default_factory=dict)
     is_conditional = True
 
-    def given(self, values: dict[str, Any]) -> Self:
+    def given(self, values: Tensors) -> Self:
         return replace(self, parents=values)
 
-    def _prior(self, xp: Any) -> tuple[Any, ...]:
+    def _prior(self, xp: Namespace) -> tuple[Array, ...]:
         shapes, n = _shapes(self.parents), self.amounts.shape[1]
         origins, targets = self.pattern.sticks.nonzero()
         amounts = lifted(xp, "amounts", self.amounts[:, origins])
         at = lifted(xp, "stick_origins", origins), lifted(xp, "stick_targets", targets)
         own, later = shapes[at], (shapes @ np.tri(n, k=-1))[at]
 
-        def variance(a: Any, b: Any) -> Any:  # close to trigamma(a) + trigamma(b)
+        def variance(a: Array, b: Array) -> Array:  # close to trigamma(a) + trigamma(b)
             return 1 / (a + 0.5) + 1 / a**2 + 1 / (b + 0.5) + 1 / b**2
 
         growth = 1 + amounts / _concentration(self.parents)[at[0]]
@@ -229,12 +223,14 @@ class SubjectRows(Parameter):
         mean = xp.log((own + 0.5) / (later + 0.5)) - 1 / own + 1 / later
         return own, later, mean * narrowed / variance(own, later), xp.sqrt(narrowed)
 
-    def build(self) -> Any:
+    def build(self) -> Tensor:
+        import pymc as pm
         import pytensor.tensor as pt
 
-        from ..priors.sticks import build_standardised
+        from ..priors.sticks import standardised_logits
 
-        return build_standardised(self.pattern, self.name, self.dims, *self._prior(pt))
+        logits = standardised_logits(self.name, *self._prior(pt))
+        return pm.Deterministic(self.name, self.pattern.of_logits(logits), dims=self.dims)
 
     def nearest(self, value: np.ndarray) -> np.ndarray:
         return self.pattern.nearest(value)

@@ -1,84 +1,43 @@
-"""The same Dirichlet rows at every step, one for each context of `order` states."""
-
-from collections import Counter
-from itertools import product
-from typing import Any
+"""The same Dirichlet rows at every step, one for each state or context."""
 
 import numpy as np
+import pandas as pd
 
-from ..data import MAX_LABELS
-from ..data.aligned import Labels
+from ..components.component import Binding, Inputs, binds
+from ..components.space import StateSpace
 from ..data.pairs import Pairs
 from ..priors.dirichlet import Dirichlet, stated_rows
-from ..priors.parameter import Parameter, Values, lifted
+from ..priors.parameter import Parameter
 from ..priors.rows import Rows
-from .dynamics import Dynamics
+from .transition import SingleMatrix
 
 
-class Homogeneous(Dynamics):
-    """A context is labelled by its states, oldest first: "sun > rain"."""
-
-    def __init__(self, prior: Any, states: Labels, order: int = 1) -> None:
-        self.order, self.n_states = order, len(states)
-        if order * np.log(max(len(states), 2)) > np.log(MAX_LABELS) + 1e-9:
-            raise ValueError(
-                f"order={order} on {len(states)} states gives {len(states)}^{order} contexts, past "
-                f"the limit of {MAX_LABELS:,}. Lower the order, or merge states."
+@binds(Dirichlet, np.ndarray, pd.DataFrame)
+class BoundDirichlet(SingleMatrix):
+    def __init__(self, prior: Dirichlet | np.ndarray, binding: Binding) -> None:
+        self.space = space = binding.space
+        axes = {space.origin_dim: space.origins, "to_state": space.states}
+        if space.is_expanded and _is_by_last_state(prior, space):
+            own = stated_rows("transition", prior, binding.moves, binding.defaults)
+            self.prior = Rows(
+                own.name, (*axes,), own.concentration[space.shown], own.fixed[space.shown]
             )
-        self.contexts = _context_labels(states, order)
-        by_state = {"from_state": states, "to_state": states}
-        by_context = {"context": self.contexts, "to_state": states}
-        if order > 1 and _concerns_last_state(prior, len(states), self.contexts):
-            rows = stated_rows("transition", prior, by_state)
-            last = np.arange(len(self.contexts)) % len(states)
-            self.rows = Rows(rows.name, (*by_context,), rows.concentration[last], rows.fixed[last])
         else:
-            self.rows = stated_rows("transition", prior, by_state if order == 1 else by_context)
-        self.parameters, self.support = (self.rows,), self.rows.support
+            self.prior = stated_rows("transition", prior, axes, binding.defaults)
+        self.parameters, self.support = (self.prior,), self.prior.support
+        self.has_long_run = not space.is_expanded
 
-    @property
-    def coords(self) -> dict[str, Labels]:
-        return {} if self.order == 1 else {"context": self.contexts}
+    def updated(self, inputs: Inputs, pairs: Pairs) -> tuple[Parameter, ...]:
+        return (self.prior.updated(pairs.table(self.support.shape)),)
 
-    def factors(self, xp: Any, values: dict[str, Any], inputs: np.ndarray) -> Any:
-        return values["transition"][..., None, :, :]
-
-    def matrices(self, xp: Any, values: dict[str, Any], inputs: np.ndarray) -> Any:
-        factors, n = self.factors(xp, values, inputs), self.n_states
-        if self.order < 2:
-            return factors if self.order else factors + np.zeros((n, n))
-        # A context leads to those that drop its oldest state and add a new one.
-        codes = np.arange(len(self.contexts))
-        follows = lifted(xp, "follows", codes[:, None] % (len(codes) // n) == codes // n)
-        return factors[..., lifted(xp, "last_state", codes % n)] * follows
-
-    def start(self, guess: np.ndarray, rng: np.random.Generator) -> Values:
-        return {"transition": guess}
-
-    def updated(self, inputs: np.ndarray, pairs: Pairs) -> tuple[Parameter, ...]:
-        return (self.rows.updated(pairs.table(self.n_states, self.order)),)
-
-    def log_evidence(self, inputs: np.ndarray, pairs: Pairs) -> float:
-        return self.rows.log_evidence(pairs.table(self.n_states, self.order))
+    def log_evidence(self, inputs: Inputs, pairs: Pairs) -> float:
+        return self.prior.log_evidence(pairs.table(self.support.shape))
 
 
-def _context_labels(states: Labels, order: int) -> tuple[str, ...]:
-    """Contexts that would read alike, as with 1 and "1", have their states written by `repr`."""
-    contexts = list(product(states, repeat=order))
-    labels = [" > ".join(map(str, context)) or "any" for context in contexts]
-    for _ in range(2):  # a quoted label can in turn read like one that holds quotes
-        uses = Counter(labels)
-        labels = [
-            label if uses[label] == 1 else " > ".join(map(repr, context))
-            for label, context in zip(labels, contexts, strict=True)
-        ]
-    return tuple(labels)
-
-
-def _concerns_last_state(prior: Any, n_states: int, contexts: Labels) -> bool:
+def _is_by_last_state(prior: Dirichlet | np.ndarray, space: StateSpace) -> bool:
     """Whether a prior's rows are states, which then serve every context that ends in them."""
     if not isinstance(prior, Dirichlet):
-        return len(prior) == n_states
-    arrays = (x for x in (prior.concentration, prior.allowed) if np.ndim(x) == 2)
-    named = any(isinstance(key, tuple) and key[0] in contexts for key in prior.fixed or {})
-    return not named and all(len(x) == n_states for x in arrays)
+        return len(prior) == len(space.states)
+    shapes = (np.shape(x) for x in (prior.concentration, prior.allowed))
+    named = any(isinstance(key, tuple) and key[0] in space.origins for key in prior.fixed or {})
+    return not named and all(x[0] == len(space.states) for x in shapes if len(x) == 2)

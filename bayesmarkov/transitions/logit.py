@@ -3,18 +3,17 @@
 from collections.abc import Hashable
 from copy import deepcopy
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from ..components.component import Binding, Index, Inputs, binds
+from ..components.predictor import Predictor, Terms, coefficients, multiplicative
 from ..data import Sequences
 from ..data.aligned import Labels
-from ..data.covariates import Covariates
 from ..data.formula import parse
-from ..priors.named import are_numbers, as_stated
-from ..priors.parameter import Values, lifted
-from . import effects
-from .dynamics import Design, Dynamics, Transition, allowed_moves, design_of
+from ..priors.named import Stated, are_numbers, as_stated
+from ..priors.parameter import Array, Namespace, Tensors, Values, lifted
+from .transition import COEFFICIENTS, TERM, BoundTransition, Transition, allowed_moves
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,8 +38,8 @@ class Logit(Transition):
     """
 
     formula: str
-    coefficients: Any = None
-    allowed: Any = None
+    coefficients: Stated = None
+    allowed: Stated = None
 
     def __post_init__(self) -> None:
         if not self.columns:
@@ -52,52 +51,56 @@ class Logit(Transition):
     def columns(self) -> tuple[Hashable, ...]:
         return parse(self.formula).columns
 
-    def bind(self, data: Sequences, states: Labels, codes: np.ndarray | None) -> Dynamics:
-        return Odds(self, data, states)
 
+@binds(Logit)
+class BoundLogit(BoundTransition):
+    """Its input `x` is the terms, after a 1 for the intercept."""
 
-class Odds(Dynamics):
-    instead = "the covariates. Call transition_at(frame), with a row for each set of values"
+    advice = "the covariates. Call transition_at(frame), with a row for each set of values"
 
-    def __init__(self, model: Logit, data: Sequences, states: Labels) -> None:
-        self.support = allowed_moves(model.allowed, states)
-        everyone = np.arange(len(states))
+    def __init__(self, model: Logit, binding: Binding) -> None:
+        self.space, self.support = binding.space, allowed_moves(model.allowed, binding.states)
+        data, everyone = binding.data, np.arange(len(binding.states))
         self.support[everyone, everyone] |= ~self.support.any(1)
         self.baseline = np.where(self.support.diagonal(), everyone, self.support.argmax(1))
         moves = self.support & (everyone != self.baseline[:, None])
         if not moves.any():
             raise ValueError("Logit needs a state with two possible moves. Allow more moves.")
-        fixed = are_numbers(model.coefficients)
-        whole = fixed and np.shape(model.coefficients)[:-1] == moves.shape
-        if whole and np.asarray(model.coefficients)[everyone, self.baseline].any():
+        given, steps = model.coefficients, data.departures
+        whole = are_numbers(given) and np.shape(given)[:-1] == moves.shape
+        if whole and np.asarray(given)[everyone, self.baseline].any():
             raise ValueError(
                 "coefficients are log odds against staying, whose own must be 0. Subtract those "
                 "of staying from each row."
             )
-        self.covariates = Covariates(model.formula, data, None if fixed else data.departures)
-        self.terms = ("Intercept", *self.covariates.terms)
-        x = self.covariates.matrix(data, data.departures)
-        if model.coefficients is None:
-            self.covariates.require_varying(data, data.departures)
-        self.parameters = (effects.coefficients(model.coefficients, states, self.terms, moves, x),)
+        self.terms = terms = Terms("transition", binding, model.formula, steps, are_numbers(given))
+        x = terms.at(data, steps)
+        if given is None:
+            given = binding.defaults.prior(
+                COEFFICIENTS, lambda: terms.default_prior(data, steps, x)
+            )
+        axes = binding.moves | self.coords
+        weights = coefficients(COEFFICIENTS, given, axes, moves, terms.centre(x))
+        self.odds = Predictor(None, weights, multiplicative)
+        self.parameters = self.odds.parameters
 
     @property
     def coords(self) -> dict[str, Labels]:
-        return {effects.TERM: self.terms}
+        return {TERM: ("Intercept", *self.terms.names)}
 
-    def design(self, data: Sequences, seen: np.ndarray) -> Design:
-        return design_of(data, self.covariates.matrix(data, data.departures))
+    def inputs_at(self, data: Sequences, steps: np.ndarray) -> Inputs:
+        return {"x": np.column_stack([np.ones(len(steps)), self.terms.at(data, steps)])}
 
-    def inputs_at(self, data: Sequences) -> np.ndarray:
-        return self.covariates.matrix(data, np.arange(data.n_steps))
-
-    def factors(self, xp: Any, values: dict[str, Any], inputs: np.ndarray) -> Any:
-        x = lifted(xp, "covariates", np.vstack([np.ones(len(inputs)), inputs.T]))
+    def rows(self, xp: Namespace, values: Tensors, inputs: Inputs) -> Array:
         support = lifted(xp, "allowed", 1.0 * self.support)[..., None]
-        odds = effects.multipliers(xp, values[effects.NAME], x) * support
+        odds = self.odds(xp, values, inputs["x"]) * support
         return xp.moveaxis(odds / odds.sum(-2, keepdims=True), -1, -3)
+
+    def typical(self, values: Values, moves: Index) -> np.ndarray:
+        centre = np.append(1.0, self.terms.centre(moves.inputs["x"][:, 1:]))
+        return self.rows(np, values, {"x": centre[None]})[..., 0, :, :]
 
     def start(self, guess: np.ndarray, rng: np.random.Generator) -> Values:
         weights = self.parameters[0].draw(rng) / 10
         weights[..., 0] += np.log(guess / np.take_along_axis(guess, self.baseline[:, None], 1))
-        return {effects.NAME: weights}
+        return {COEFFICIENTS: weights}

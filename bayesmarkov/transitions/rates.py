@@ -1,27 +1,26 @@
 """Continuous time, seen at any times."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from ..analysis.rates import transition_matrices, uniformised
 from ..analysis.structure import Structure
+from ..components.component import Binding, Index, Inputs, binds, distinct
+from ..components.predictor import Predictor, Terms, coefficients, multiplicative
 from ..data import Sequences
 from ..data.aligned import Labels, position
-from ..data.covariates import Covariates
 from ..data.formula import parse
 from ..data.pairs import Pairs
 from ..data.unseen import elapsed
 from ..priors.domains import NON_NEGATIVE
 from ..priors.entries import Entries, stated_parameter
 from ..priors.mapped import Mapped, positions_in, scattered
-from ..priors.named import Named, are_numbers, as_stated
-from ..priors.parameter import Parameter, Values, lifted
-from . import effects
-from .dynamics import Design, Dynamics, Transition, allowed_moves, design_of
+from ..priors.named import Named, Stated, are_numbers, as_stated
+from ..priors.parameter import Array, Namespace, Parameter, Tensors, Values, lifted
+from .transition import COEFFICIENTS, TERM, BoundTransition, Transition, allowed_moves
 
 # How an interval ends: with a record; in a gap before a later record; or after the last record.
 _RECORDED, _SILENT, _OPEN = range(3)
@@ -51,12 +50,11 @@ class Rates(Transition):
     >>> illness_death = Rates([[0, 1, 1], [1, 0, 1], [0, 0, 0]], exact=["dead"])
     """
 
-    allowed: Any = None
-    rates: Any = None
+    allowed: Stated = None
+    rates: Stated = None
     formula: str | None = None
-    exact: Any = ()
-    coefficients: Any = None
-    irregular = True
+    exact: Iterable[Hashable] = ()
+    coefficients: Stated = None
 
     def __post_init__(self) -> None:
         for name in ("rates", "coefficients"):
@@ -71,28 +69,28 @@ class Rates(Transition):
     def columns(self) -> tuple[Hashable, ...]:
         return parse(self.formula).columns
 
-    def bind(self, data: Sequences, states: Labels, codes: np.ndarray | None) -> Dynamics:
-        return Continuous(self, data, states, codes)
 
+@binds(Rates)
+class BoundRates(BoundTransition):
+    """Its inputs are the terms `x`, how the interval ends (`ending`), and its `length`."""
 
-class Continuous(Dynamics):
-    """The design's inputs are covariates, how the interval ends, and its length."""
-
-    instead = (
+    advice = (
         "the time between steps. Call rates.transition(interval), or transition_at(frame, interval)"
     )
+    irregular = True
 
-    def __init__(
-        self, model: Rates, data: Sequences, states: Labels, codes: np.ndarray | None
-    ) -> None:
-        n, axes = len(states), {"from_state": states, "to_state": states}
+    def __init__(self, model: Rates, binding: Binding) -> None:
+        data, self.space, defaults, codes = binding
+        states, n, axes = binding.states, len(binding.states), binding.moves
         self.allowed = allowed_moves(model.allowed, states) & ~np.eye(n, dtype=bool)
         self.exact = np.isin(range(n), [position(x, states, "exact") for x in model.exact])
         self.has_densities = bool(self.exact.any())
         self.interval = _typical_intervals(data, codes, n)
         given = model.rates
         if given is None:
-            given = Named("Gamma", (1.0, self.interval[:, None] / 2))
+            given = defaults.prior(
+                "rates", lambda: Named("Gamma", (1.0, self.interval[:, None] / 2))
+            )
         free = stated_parameter("rates_free", given, axes, NON_NEGATIVE, self.allowed)
         if are_numbers(given):
             square = np.asarray(given, float) if np.shape(given) == (n, n) else np.zeros((n, n))
@@ -116,36 +114,31 @@ class Continuous(Dynamics):
             marks,
             free.describe(),
         )
-        self.parameters = (self.rates,)
 
-        used = None if are_numbers(model.coefficients) else data.departures
-        self.covariates = Covariates(model.formula, data, used)
-        x = self.covariates.matrix(data, data.departures)
-        if model.coefficients is None:
-            self.covariates.require_varying(data, data.departures)
-        self.origin = x.mean(0) if model.rates is None and len(x) else np.zeros(x.shape[1])
-        if terms := self.covariates.terms:
-            self.parameters += (
-                effects.coefficients(model.coefficients, states, terms, self.allowed, x),
-            )
+        steps, given, effects = data.departures, model.coefficients, None
+        self.terms = terms = Terms("transition", binding, model.formula, steps, are_numbers(given))
+        x = terms.at(data, steps)
+        if terms.names:
+            if given is None:
+                given = defaults.prior(COEFFICIENTS, lambda: terms.default_prior(data, steps, x))
+            effects = coefficients(COEFFICIENTS, given, axes | self.coords, self.allowed)
+        origin = terms.centre(x) * (model.rates is None)
+        self.predictor = Predictor(self.rates, effects, multiplicative, origin)
+        self.parameters, self.has_long_run = self.predictor.parameters, not terms.names
         unnoticed = Structure((self.allowed & ~self.exact) | np.eye(n, dtype=bool)).reachable()
         self.support = unnoticed | (unnoticed @ self.allowed)
 
     @property
     def coords(self) -> dict[str, Labels]:
-        return {effects.TERM: self.covariates.terms} if self.covariates.terms else {}
+        return {TERM: self.terms.names} if self.terms.names else {}
 
-    @property
-    def is_steady(self) -> bool:
-        return not self.covariates.terms
-
-    def steady(self, xp: Any, values: dict[str, Any]) -> Any:
+    def long_run(self, xp: Namespace, values: Tensors) -> Array:
         return uniformised(xp, values["rates"], np.eye(len(self.exact)))[0]
 
-    def typical(self, values: Values, design: Design) -> np.ndarray:
+    def typical(self, values: Values, moves: Index) -> np.ndarray:
         return values["rates"]
 
-    def design(self, data: Sequences, seen: np.ndarray) -> Design:
+    def index(self, data: Sequences, seen: np.ndarray | None = None) -> Index:
         steps, times = data.departures, elapsed(data)
         lengths = times[steps + 1] - times[steps]
         if (lengths <= 0).any():
@@ -154,28 +147,30 @@ class Continuous(Dynamics):
         # Intervals that differ only by the rounding of a subtraction share a matrix.
         fractions, exponents = np.frexp(lengths)
         lengths = np.ldexp(np.round(fractions * 2**40) / 2**40, exponents)
-        ends = np.where(steps >= np.repeat(data.last(seen), data.lengths)[steps], _OPEN, _SILENT)
-        ends = np.where(seen[steps + 1] | (not self.has_densities), _RECORDED, ends)
-        x = self.covariates.matrix(data, steps) - self.origin
-        return design_of(data, np.column_stack([x, ends, lengths]))
+        endings = np.full(len(steps), _RECORDED)
+        if self.has_densities and seen is not None:
+            is_last = steps >= np.repeat(data.last(seen), data.lengths)[steps]
+            endings = np.where(seen[steps + 1], _RECORDED, np.where(is_last, _OPEN, _SILENT))
+        inputs = self.inputs_at(data, steps) | {"ending": endings, "length": lengths}
+        return distinct(inputs, steps, data.n_steps, 0)
 
-    def inputs_at(self, data: Sequences) -> np.ndarray:
-        return self.covariates.matrix(data, np.arange(data.n_steps)) - self.origin
+    def inputs_at(self, data: Sequences, steps: np.ndarray) -> Inputs:
+        return {"x": self.terms.at(data, steps)}
 
-    def rates_at(self, xp: Any, values: dict[str, Any], x: np.ndarray) -> Any:
+    def rates_at(self, xp: Namespace, values: Tensors, x: np.ndarray) -> Array:
         """The rates (..., len(x), K, K) between different states."""
-        rates = (values["rates"] * lifted(xp, "direct", 1.0 * self.allowed))[..., None, :, :]
-        if not self.covariates.terms:
-            return rates + np.zeros((len(x), 1, 1))
-        scale = effects.multipliers(xp, values[effects.NAME], lifted(xp, "covariates", x.T))
-        return rates * xp.moveaxis(scale, -1, -3)
+        rates = xp.moveaxis(self.predictor(xp, values, x), -1, -3)
+        rates = rates * lifted(xp, "direct", 1.0 * self.allowed)
+        return rates if self.terms.names else rates + np.zeros((len(x), 1, 1))
 
-    def factors(self, xp: Any, values: dict[str, Any], inputs: np.ndarray) -> Any:
-        firsts = np.append(True, (inputs[1:, :-1] != inputs[:-1, :-1]).any(1))
-        kinds, owners = inputs[firsts, :-1], lifted(xp, "generator", firsts.cumsum() - 1)
-        times = lifted(xp, "intervals", np.ascontiguousarray(inputs[:, -1]))
-        rates = self.rates_at(xp, values, kinds[:, :-1])
-        exponentials: Any = transition_matrices
+    def rows(self, xp: Namespace, values: Tensors, inputs: Inputs) -> Array:
+        # Entries are sorted, so those that differ only in length stand together.
+        kinds = np.column_stack([inputs["x"], inputs["ending"]])
+        firsts = np.append(True, (kinds[1:] != kinds[:-1]).any(1))
+        endings, owners = inputs["ending"][firsts], lifted(xp, "generator", firsts.cumsum() - 1)
+        times = lifted(xp, "intervals", inputs["length"])
+        rates = self.rates_at(xp, values, inputs["x"][firsts])
+        exponentials = transition_matrices
         if xp is not np:
             from ..tensor.exponential import Exponentials
 
@@ -183,10 +178,10 @@ class Continuous(Dynamics):
         if not self.has_densities:
             return exponentials(rates, owners, times)
         # An entry into an exact state would have been recorded, so there is none before the end.
-        noticed = lifted(xp, "noticed", 1.0 * (kinds[:, -1:] != _OPEN) * self.exact)[:, None]
+        noticed = lifted(xp, "noticed", 1.0 * (endings[:, None] != _OPEN) * self.exact)[:, None]
         lost = (rates * noticed).sum(-1, keepdims=True)
         before = exponentials(xp.concatenate([rates * (1 - noticed), lost], -1), owners, times)
-        recorded = lifted(xp, "recorded", 1.0 * (kinds[:, -1] == _RECORDED))[:, None]
+        recorded = lifted(xp, "recorded", 1.0 * (endings == _RECORDED))[:, None]
         for j in np.flatnonzero(self.exact).tolist():
             entering = (rates[..., j] * recorded)[..., owners, None, :]
             column = np.eye(len(self.exact))[j]
@@ -199,26 +194,26 @@ class Continuous(Dynamics):
         slight = {p.name: p.draw(rng) / 10 for p in self.parameters[1:]}
         return {"rates": guess / self.interval[:, None]} | slight
 
-    def _gamma_update(self, inputs: np.ndarray, pairs: Pairs) -> tuple[Any, ...] | None:
+    def _gamma_update(self, inputs: Inputs, pairs: Pairs) -> tuple[np.ndarray, ...] | None:
         free, n = self.rates.parts[0], len(self.exact)
-        whole_path = (self.exact | ~self.allowed.any(0)).all() and not self.covariates.terms
+        whole_path = (self.exact | ~self.allowed.any(0)).all() and not self.terms.names
         if not (whole_path and isinstance(free, Entries)):
             return None
         if free.prior.name not in ("Gamma", "Exponential"):
             return None
         shape, rate = (np.ones(free.shape), *free.prior.arguments)[-2:]
-        exposure = np.bincount(pairs.origins, pairs.counts * inputs[pairs.moves, -1], n)
-        jumps = pairs.table(n)[self.allowed]
+        exposure = np.bincount(pairs.origins, pairs.counts * inputs["length"][pairs.moves], n)
+        jumps = pairs.table((n, n))[self.allowed]
         return shape, rate, shape + jumps, rate + exposure[self.allowed.nonzero()[0]]
 
-    def updated(self, inputs: np.ndarray, pairs: Pairs) -> tuple[Parameter, ...] | None:
+    def updated(self, inputs: Inputs, pairs: Pairs) -> tuple[Parameter, ...] | None:
         if (gammas := self._gamma_update(inputs, pairs)) is None:
             return None
         return (
             replace(self.rates, parts=(Entries("rates_free", (), Named("Gamma", gammas[2:])),)),
         )
 
-    def log_evidence(self, inputs: np.ndarray, pairs: Pairs) -> float:
+    def log_evidence(self, inputs: Inputs, pairs: Pairs) -> float:
         from scipy.special import gammaln
 
         a, b, c, d = self._gamma_update(inputs, pairs) or ()
@@ -235,10 +230,14 @@ def _typical_intervals(data: Sequences, codes: np.ndarray | None, n_states: int)
     return np.where(counts > 0, totals / np.maximum(counts, 1), overall)
 
 
-def _generator(xp: Any, free: Any, positions: Any, allowed: Any, identity: Any) -> Any:
+def _generator(
+    xp: Namespace, free: Array, positions: Array, allowed: Array, identity: Array
+) -> Array:
     rates = free[..., positions] * allowed
     return rates - identity * rates.sum(-1, keepdims=True)
 
 
-def _allowed_rates(rates: np.ndarray, _: Any, allowed: np.ndarray, __: Any) -> Any:
+def _allowed_rates(
+    rates: np.ndarray, _: np.ndarray, allowed: np.ndarray, __: np.ndarray
+) -> tuple[np.ndarray]:
     return (rates[..., allowed > 0],)

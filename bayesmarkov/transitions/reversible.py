@@ -3,19 +3,18 @@
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from ..analysis.chain import Chain
 from ..analysis.structure import Structure
-from ..data import Sequences
-from ..data.aligned import Labels, aligned
+from ..components.component import Binding, binds
+from ..data.aligned import aligned
 from ..priors.mapped import Mapped, positions_in
-from ..priors.named import brief
-from ..priors.parameter import Values
+from ..priors.named import Stated, brief
+from ..priors.parameter import Array, Namespace
 from ..priors.rows import Rows
-from .dynamics import Dynamics, Transition, allowed_moves
+from .transition import SingleMatrix, Transition, allowed_moves
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,16 +34,23 @@ class Reversible(Transition):
     >>> prior = Reversible(0.5)
     """
 
-    concentration: Any = 1.0
-    allowed: Any = None
+    concentration: Stated = None
+    allowed: Stated = None
 
     def __post_init__(self) -> None:
         for name in ("concentration", "allowed"):
             object.__setattr__(self, name, deepcopy(getattr(self, name)))
 
-    def bind(self, data: Sequences, states: Labels, codes: np.ndarray | None) -> Dynamics:
-        allowed = allowed_moves(self.allowed, states)
-        shapes = aligned(self.concentration, (states, states), "concentration") * allowed
+
+@binds(Reversible)
+class BoundReversible(SingleMatrix):
+    has_long_run = True
+
+    def __init__(self, model: Reversible, binding: Binding) -> None:
+        self.space, states, given = binding.space, binding.states, model.concentration
+        allowed = allowed_moves(model.allowed, states)
+        given = binding.defaults.prior("transition", lambda: 1.0) if given is None else given
+        shapes = aligned(given, (states, states), "concentration") * allowed
         if (shapes != shapes.T).any() or not (np.isfinite(shapes) & (shapes > 0))[allowed].all():
             raise ValueError(
                 "A reversible chain moves both ways or not at all, so allowed and concentration "
@@ -52,11 +58,6 @@ class Reversible(Transition):
             )
         if Structure(allowed).class_of.any() or not allowed.any():
             raise ValueError("allowed must connect all states. Fit each group by itself.")
-        return Balanced(shapes)
-
-
-class Balanced(Dynamics):
-    def __init__(self, shapes: np.ndarray) -> None:
         self.support = shapes > 0
         upper = np.triu(self.support)
         weights = Rows("transition_weight", (), shapes[upper], np.zeros(upper.sum()))
@@ -74,19 +75,15 @@ class Balanced(Dynamics):
             ),
         )
 
-    def factors(self, xp: Any, values: dict[str, Any], inputs: np.ndarray) -> Any:
-        return values["transition"][..., None, :, :]
 
-    def start(self, guess: np.ndarray, rng: np.random.Generator) -> Values:
-        return {"transition": guess}
-
-
-def _rows(xp: Any, weights: Any, positions: Any, support: Any) -> Any:
+def _rows(xp: Namespace, weights: Array, positions: Array, support: Array) -> Array:
     flows = weights[..., positions] * support
     return flows / flows.sum(-1, keepdims=True)
 
 
-def _weights(structure: Structure, rows: np.ndarray, _: Any, support: np.ndarray) -> Any:
+def _weights(
+    structure: Structure, rows: np.ndarray, _: np.ndarray, support: np.ndarray
+) -> tuple[np.ndarray]:
     flat = (np.maximum(rows, 1e-300) * support).reshape(-1, *support.shape)
     flows = Chain(flat, structure, drawn=True).class_laws[..., None] * flat
     weights = (flows + flows.mT).reshape(rows.shape)[..., np.triu(support) > 0]

@@ -23,7 +23,7 @@ def many_symbols(n_states=8, n_symbols=32):
 def with_adaptation(model, data, adaptation, largest_hessian):
     with (
         patch("nutpie.sample", partial(nutpie.sample, adaptation=adaptation)),
-        patch("bayesmarkov.inference.starts._LARGEST_HESSIAN", largest_hessian),
+        patch("bayesmarkov.sampling.starts._LARGEST_HESSIAN", largest_hessian),
     ):
         return whole_call(model, data, {})
 

@@ -33,7 +33,7 @@ def quantities(fit, draws):
     terms = fit.compute_log_likelihood("sequence", False)["log_likelihood"]["observations"]
     found = {"log-likelihood": terms.values[0].sum(-1)}
     for name, x in draws.items():
-        if fit._problem.symmetry.size > 1:
+        if fit._likelihood.symmetry.size > 1:
             x = x.sum("to_state") if name == "transition_coefficients" else x
             x = x.sel(to_state=x["from_state"]) if "to_state" in x.dims else x
             if over := [dim for dim in x.dims if dim.endswith("state")]:

@@ -64,7 +64,7 @@ def test_counting_in_the_engine_gives_the_same_likelihood(tmp_path, engine, case
     eager, lazy = (
         unsampled(CHAIN, x, 1, **COLUMNS | keywords) for x in (frame, ENGINES[engine](frame))
     )
-    assert lazy._problem.data is None
+    assert lazy._likelihood.data.n_steps == 0
     assert lazy.states == eager.states
     lazy.save(tmp_path / "fit.nc")
     assert graph_likelihood(bm.load(tmp_path / "fit.nc")) == pytest.approx(
@@ -132,8 +132,8 @@ def test_a_lazy_frame_is_collected_once():
     lazy = frame.lazy().map_batches(shuffled)
     fits = bm.fit_groups(bm.MarkovChain(states=[0, 1]), lazy, "g", value="y", time="t")
     assert len(runs) == 1
-    assert fits[0]._problem.counts.tolist() == [[49, 0], [0, 0]]
-    assert fits[1]._problem.counts.tolist() == [[0, 25], [24, 0]]
+    assert fits[0]._likelihood.counts.tolist() == [[49, 0], [0, 0]]
+    assert fits[1]._likelihood.counts.tolist() == [[0, 25], [24, 0]]
     fits[1].score(lazy, sequence="g")
     assert len(runs) == 2
 
@@ -160,7 +160,7 @@ def test_parquet_larger_than_the_engines_memory(tmp_path):
     ) as engine:
         fit = CHAIN.fit(engine.read_parquet(str(path)), **COLUMNS)
     np.testing.assert_array_equal(
-        fit._problem.counts, np.roll(np.eye(3), 1, axis=1) * (rows - 3000) / 3
+        fit._likelihood.counts, np.roll(np.eye(3), 1, axis=1) * (rows - 3000) / 3
     )
 
 

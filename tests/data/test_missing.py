@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from bayesmarkov.sampling.scene import KNOWN
 from numpy.testing import assert_array_equal
 
 import bayesmarkov as bm
 from bayesmarkov.data import read, read_counts
-from bayesmarkov.inference.scene import KNOWN
 
 NAN = np.nan
 NOISE = np.random.default_rng(0).normal(size=200)

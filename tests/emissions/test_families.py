@@ -10,6 +10,7 @@ from scipy import stats
 import bayesmarkov as bm
 from bayesmarkov import emissions as e
 from bayesmarkov.priors.named import _KINDS, as_stated
+from bayesmarkov.results.solvers import statement_of
 from tests.oracles import (
     INITIAL,
     TRANSITION,
@@ -19,6 +20,7 @@ from tests.oracles import (
     published,
     quietly,
     unsampled,
+    values_of,
 )
 
 
@@ -115,8 +117,8 @@ def test_every_question_is_answered(truth):
 
 
 def log_posterior(fit):
-    values = {name: x[0] for name, x in fit._values().items()}
-    blocks = {p.name: p.block() for p in fit._problem.process.unknowns}
+    values = {name: x[0] for name, x in values_of(fit).items()}
+    blocks = statement_of(fit._likelihood).blocks
     prior = sum(block.constrain(block.unconstrain(values[k]))[1] for k, block in blocks.items())
     return prior + [float(one_draw(fit, d).log_likelihood()) for d in range(len(prior))]
 
@@ -137,7 +139,7 @@ def test_default_priors_follow_the_units(index, change):
     if index == 7:  # the starts group angles by their values
         second.idata = first.idata.copy(deep=True)
         second.idata.posterior["mu"].values += 2.5
-        mu = second._problem.process.parameters[2]
+        mu = second._likelihood.model.parameters[2]
         second.idata.posterior["mu"].values = mu.nearest(second.idata.posterior["mu"].values)
     assert np.ptp(log_posterior(first) - log_posterior(second)) < 1e-6
 
@@ -180,7 +182,7 @@ def test_named_priors_match_pymc(name):
 )
 def test_only_states_with_equal_priors_are_exchangeable(mu, alike):
     fit = unsampled(bm.HMM(2, e.Normal(mu)), simulated(FAMILIES[0]), 1)
-    assert fit._problem.symmetry.size == 1 + alike
+    assert fit._likelihood.symmetry.size == 1 + alike
     assert graph_likelihood(fit) == pytest.approx(float(fit.log_likelihood()))
 
 

@@ -5,9 +5,10 @@ import pytest
 import xarray as xr
 
 import bayesmarkov as bm
-from bayesmarkov.inference.diagnosis import sampling_problems
-from bayesmarkov.inference.relabel import aligning_orders, relabelled
-from bayesmarkov.inference.symmetry import Symmetry, permuted
+from bayesmarkov.binding.relabel import aligning_orders, relabelled
+from bayesmarkov.binding.symmetry import Symmetry, permuted
+from bayesmarkov.sampling.diagnosis import sampling_problems
+from tests.oracles import likelihood_of
 
 LADDER = np.abs(np.subtract.outer(range(4), range(4))) <= 1
 RING = np.eye(4) + np.roll(np.eye(4), 1, axis=1)
@@ -27,8 +28,8 @@ RING = np.eye(4) + np.roll(np.eye(4), 1, axis=1)
     ],
 )
 def test_symmetry_is_exactly_what_leaves_the_priors_unchanged(rng, options, size):
-    problem = bm.HMM(4, **options)._problem([0, 1, 1])
-    priors = {p.name: p.concentration + 10 * p.fixed for p in problem.process.parameters}
+    problem = likelihood_of(bm.HMM(4, **options), [0, 1, 1])
+    priors = {p.name: p.concentration + 10 * p.fixed for p in problem.model.parameters}
     invariant = {
         order
         for order in permutations(range(4))
@@ -36,7 +37,7 @@ def test_symmetry_is_exactly_what_leaves_the_priors_unchanged(rng, options, size
             map(
                 np.array_equal,
                 priors.values(),
-                permuted(priors, problem.process.dims, np.array(order)).values(),
+                permuted(priors, problem.model.dims, np.array(order)).values(),
             )
         )
     }
@@ -48,16 +49,16 @@ def test_symmetry_is_exactly_what_leaves_the_priors_unchanged(rng, options, size
 
 
 def test_states_with_no_sort_key_are_recovered_with_all_their_parameters(rng):
-    problem = bm.HMM(2)._problem([0, 1, 2])
+    problem = likelihood_of(bm.HMM(2), [0, 1, 2])
     truth = {
         "initial": np.array([0.3, 0.7]),
         "transition": np.array([[0.6, 0.4], [0.39, 0.61]]),
         "emission": np.array([[0.2, 0.7, 0.1], [0.2, 0.1, 0.7]]),
     }
     draws = {name: x + rng.normal(0, 0.02, (400, *x.shape)) for name, x in truth.items()}
-    switched = permuted(draws, problem.process.dims, np.tile([[1, 0], [0, 1]], (200, 1)))
+    switched = permuted(draws, problem.model.dims, np.tile([[1, 0], [0, 1]], (200, 1)))
     np.testing.assert_array_equal(switched["transition"][0], draws["transition"][0, ::-1, ::-1])
-    result = relabelled(problem.process, problem.symmetry, switched, rng.random(400))
+    result = relabelled(problem.model, problem.symmetry, switched, rng.random(400))
     for name in truth:
         np.testing.assert_array_equal(result[name], draws[name])
 

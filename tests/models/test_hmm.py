@@ -8,7 +8,7 @@ import pymc as pm
 import pytest
 
 import bayesmarkov as bm
-from bayesmarkov.inference.density import Density
+from bayesmarkov.sampling.density import Density
 from bayesmarkov.tensor.fused import FusedLikelihood
 from tests.oracles import assert_mean, one_draw, published, quietly, simulate_symbols
 

@@ -7,8 +7,8 @@ from scipy.special import logsumexp, softmax
 import bayesmarkov as bm
 from bayesmarkov.data import Sequences
 from bayesmarkov.emissions import Categorical, Normal, Poisson, Regression
-from bayesmarkov.inference.pointwise import both_messages, pointwise
-from bayesmarkov.inference.stream import Stream
+from bayesmarkov.queries.pointwise import both_messages, pointwise
+from bayesmarkov.queries.stream import Stream
 from tests.oracles import (
     EMISSION,
     INITIAL,
@@ -55,7 +55,7 @@ def test_states_of_the_small_model():
 
 
 def test_pointwise_terms():
-    scene = M._scene(Y)
+    scene = M._posterior(Y)
     for kind, expected in (
         ("one_step", [0.55, 0.345455, 0.456316]),
         ("observation", [0.400462, 0.448062, 0.456316]),
@@ -242,7 +242,7 @@ def test_leaving_out_a_value_covers_its_use_as_a_lag(rng):
     frame = pd.DataFrame(
         {"y": rng.normal(size=7), "x": rng.normal(size=7), "c": rng.integers(2, size=7)}
     )
-    scene, grid = known._scene(frame), np.linspace(-12, 12, 241)
+    scene, grid = known._posterior(frame), np.linspace(-12, 12, 241)
     [(_, terms)] = pointwise(scene, "observation", scene.encoded.scored).parts
     for t, term in zip(range(2, 7), terms[0], strict=True):
         copies = pd.concat(

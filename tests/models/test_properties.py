@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import bayesmarkov as bm
-from tests.oracles import graph_likelihood, one_draw, quietly, unsampled
+from tests.oracles import graph_likelihood, one_draw, quietly, unsampled, values_of
 
 COLUMNS = {"value": "y", "sequence": "id", "time": "t"}
 seeded = pytest.mark.parametrize("seed", range(5))
@@ -52,7 +52,7 @@ def test_graph_kernel_and_reference_agree_whatever_the_names_and_order(tmp_path,
     twin.idata["posterior"] = fit.idata["posterior"].to_dataset().assign_coords(symbol=names)
     twin.save(tmp_path / "fit.nc")
 
-    values = {name: x[0, 0] for name, x in fit._values().items()}
+    values = {name: x[0, 0] for name, x in values_of(fit).items()}
     table = np.log(np.vstack([values["emission"].T, np.ones(n)]))
     expected = sum(
         bm.reference.forward_backward(

@@ -171,4 +171,4 @@ def test_a_zone_is_never_read_from_a_path(tmp_path, current, form):
     ]:
         with pytest.warns(UserWarning, match="times are in UTC"):
             fit = bm.load(altered(source, tmp_path, old, new))
-        assert str(fit._problem.data.times.tz) == "UTC"
+        assert str(fit._likelihood.data.times.tz) == "UTC"

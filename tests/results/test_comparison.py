@@ -7,7 +7,7 @@ import pytest
 
 import bayesmarkov as bm
 from bayesmarkov.emissions import Normal, Regression
-from bayesmarkov.results import comparison
+from bayesmarkov.results import validation
 from tests.oracles import INITIAL, TRANSITION, simulate_states, unsampled
 
 
@@ -18,8 +18,8 @@ def states():
 
 @pytest.mark.parametrize("kind", ["observation", "sequence", "one_step"])
 def test_it_gives_what_arviz_gives(monkeypatch, states, kind):
-    monkeypatch.setattr(comparison, "_ENTRIES_AT_ONCE", 10_000)
-    monkeypatch.setattr(comparison, "_ENTRIES_IN_MEMORY", 10_000)
+    monkeypatch.setattr(validation, "_ENTRIES_AT_ONCE", 10_000)
+    monkeypatch.setattr(validation, "_ENTRIES_IN_MEMORY", 10_000)
     fit = bm.MarkovChain().fit(states.reshape(20, 20), random_seed=1)
     ours = bm.compare({"chain": fit}, kind).loc["chain"]
     theirs = az.loo(fit.compute_log_likelihood(kind), reff=1)

@@ -103,7 +103,8 @@ def test_fits_over_labels_ids_types_and_zones(tmp_path, seed):
     assert loaded.idata.identical(fit.idata)
     assert described(loaded.states) == described(fit.states)
     before, after = (
-        [x.names, x.times, *x.columns.values()] for x in (fit._problem.data, loaded._problem.data)
+        [x.names, x.times, *x.columns.values()]
+        for x in (fit._likelihood.data, loaded._likelihood.data)
     )
     assert list(map(described, after)) == list(map(described, before))
     assert loaded.forecast(2, random_seed=1).identical(fit.forecast(2, random_seed=1))

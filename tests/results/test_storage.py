@@ -187,6 +187,6 @@ def test_files_of_every_released_format_open_whole(path):
     assert float(fit.log_likelihood()) == pytest.approx(fit.idata.attrs["log_likelihood"], rel=1e-9)
     with h5py.File(path) as file:
         priors = json.loads(file.attrs["bayesmarkov"])["priors"]
-    assert {p.name: p.describe() for p in fit._problem.process.parameters} == priors
+    assert {p.name: p.describe() for p in fit._likelihood.model.parameters} == priors
     ahead = fit.forecast(1, future={"x": [0.0]}, interval=1.0 if "rates" in path.stem else None)
     assert np.isfinite(ahead["probability"]).all()

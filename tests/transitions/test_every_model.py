@@ -7,7 +7,7 @@ import pytest
 import bayesmarkov as bm
 from bayesmarkov import emissions as e
 from bayesmarkov import transitions as t
-from tests.oracles import graph_likelihood, one_draw, unsampled
+from tests.oracles import graph_likelihood, one_draw, unsampled, values_of
 
 TRANSITIONS = {
     "dirichlet": bm.Dirichlet(),
@@ -73,20 +73,20 @@ def test_it_works_throughout(tmp_path, transition, emission):
 
 @pytest.mark.parametrize("transition", TRANSITIONS)
 def test_relabelling_leaves_the_likelihood_alone(transition):
-    from bayesmarkov.inference.sampling import reported
-    from bayesmarkov.inference.symmetry import permuted
+    from bayesmarkov.binding.symmetry import permuted
+    from bayesmarkov.sampling.draws import reported
 
     fit = unsampled(model_of(transition, "normal"), panel(), 1, value="normal", **COLUMNS)
-    process = fit._problem.process
+    process = fit._likelihood.model
     fit.idata["posterior"] = reported(
         process, process.prior_draws(np.random.default_rng(0), (1, 1))
     )
     before = float(fit.log_likelihood())
     fit.idata["posterior"] = reported(
-        process, permuted(fit._values(), process.dims, np.array([1, 0]))
+        process, permuted(values_of(fit), process.dims, np.array([1, 0]))
     )
     exchangeable = "exact" not in transition
-    assert fit._problem.symmetry.size == 1 + exchangeable
+    assert fit._likelihood.symmetry.size == 1 + exchangeable
     assert (float(fit.log_likelihood()) == pytest.approx(before)) == exchangeable
 
 

@@ -109,7 +109,7 @@ def test_levels(formula, x, terms):
     [
         (pd.date_range("2020", periods=60), ValueError, "holds times"),
         ([f"note {i}" for i in range(60)], ValueError, "hardly any occurs twice"),
-        ([-999, *range(59)], UserWarning, "taken as a measurement"),
+        ([-999, *range(59)], ValueError, "missing=-999"),
     ],
 )
 def test_covariates_that_would_be_misread(x, kind, message):

@@ -9,7 +9,7 @@ from scipy import stats
 from scipy.special import logsumexp
 
 import bayesmarkov as bm
-from bayesmarkov.inference.pointwise import pointwise
+from bayesmarkov.queries.pointwise import pointwise
 from bayesmarkov.transitions import Hierarchical, Reversible
 from tests.oracles import (
     assert_frequency,
@@ -73,7 +73,7 @@ def test_likelihood_and_left_out_terms_match_enumeration(order):
         np.testing.assert_allclose(fit.score(), expected)
         assert graph_likelihood(fit) == pytest.approx(sum(expected))
         if sequence is whole or order < 2:
-            scene = fit._scene(sequence)
+            scene = fit._posterior(sequence)
             terms = pointwise(scene, "observation", scene.encoded.scored)
             [(_, found)] = terms.parts
             steps = np.flatnonzero(scene.encoded.scored)
@@ -182,7 +182,7 @@ POOLED = bm.MarkovChain(Hierarchical("id"))
 def test_integrating_out_the_rows_matches_averaging_over_them(rng):
     fit = one_draw(unsampled(POOLED, subjects(rng, 2, 6), 1, value="y", sequence="id"))
     values, expected = fit.idata.posterior.isel(chain=0, draw=0), 0.0
-    for counts in fit._problem.process.dynamics.counts:
+    for counts in fit._likelihood.model.transition.counts:
         for row, shapes in zip(
             counts, (values["concentration"] * values["population"]).values, strict=True
         ):
@@ -203,7 +203,7 @@ def test_a_huge_concentration_gives_the_pooled_likelihood(rng):
     frame = subjects(rng, 5)
     fit = unsampled(POOLED, frame, 1, value="y", sequence="id")
     fit.idata["posterior"]["concentration"].values[:] = 1e30
-    pooled = fit._problem.counts * np.log(fit.idata["posterior"]["population"].values[0, 0])
+    pooled = fit._likelihood.counts * np.log(fit.idata["posterior"]["population"].values[0, 0])
     assert graph_likelihood(fit) == pytest.approx(pooled.sum(), abs=1e-3)  # 30 log gammas of 2e10
 
 

@@ -100,7 +100,7 @@ def test_the_default_cores_are_those_that_the_process_may_use(tmp_path):
     code = """
 import os
 os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-from bayesmarkov.inference.settings import Settings
+from bayesmarkov.sampling.settings import Settings
 print(Settings().cores)
 """
     assert run_script(code, tmp_path) == "1\n"

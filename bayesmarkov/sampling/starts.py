@@ -1,20 +1,16 @@
 """Searching for the posterior's modes, so that no chain starts in a poor one."""
 
 from collections.abc import Callable, Iterator
-from itertools import combinations, permutations
-from math import factorial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
 
+from ..binding.likelihood import Likelihood
+from ..binding.relabel import Pivot, features
+from ..binding.symmetry import permuted
 from ..kernels.threads import streamed
-from .problem import Problem
-from .relabel import Pivot, features
-from .symmetry import permuted
-
-if TYPE_CHECKING:
-    from .density import Density
+from .density import Density
 
 _STARTS_PER_STATE = 32
 _FEWEST_IF_ALIKE, _FEWEST_IF_RUGGED = 16, 48
@@ -48,14 +44,14 @@ class _Peak(NamedTuple):
 
 
 def competitive_modes(
-    problem: Problem,
-    density: "Density",
+    likelihood: Likelihood,
+    density: Density,
     rng: np.random.Generator,
     cores: int | None,
     tick: Callable[[], object],
 ) -> list[Mode]:
     """The distinct modes that hold a fair share of the posterior, heaviest first."""
-    search = _Search(problem, density, rng)
+    search = _Search(likelihood, density, rng)
     peaks = []
     for found in streamed(search.climb, search.starts(), cores):
         peaks.append(search.best_labelling(found))
@@ -83,9 +79,9 @@ def competitive_modes(
 
 
 class _Search:
-    def __init__(self, problem: Problem, density: "Density", rng: np.random.Generator) -> None:
-        self.problem, self.density = problem, density
-        self.n_states = len(problem.process.states)
+    def __init__(self, likelihood: Likelihood, density: Density, rng: np.random.Generator) -> None:
+        self.likelihood, self.density = likelihood, density
+        self.n_states = len(likelihood.model.states)
         self._rng = rng.spawn(1)[0]  # threads draw some starts ahead of need
         self._firsts = np.array([self._start() for _ in range(_STARTS_PER_STATE)])
         # The spread of the starts carries the parameters' units.
@@ -93,7 +89,7 @@ class _Search:
         self.scale = np.where(spread > 1e-9 * np.abs(self._firsts).max(0), spread, 1.0)
 
     def _start(self) -> np.ndarray:
-        return self.density.position(self.problem.start(self._rng))
+        return self.density.position(self.likelihood.start(self._rng))
 
     def starts(self) -> Iterator[np.ndarray]:
         yield from self._firsts
@@ -113,13 +109,11 @@ class _Search:
 
     def _labellings(self, peak: _Peak) -> Iterator[_Peak]:
         """The same parameters under other labels, where the priors tell labels apart."""
-        process, n = self.problem.process, self.n_states
-        if not process.hidden or self.problem.symmetry.size == factorial(n):
+        if not (orders := self.likelihood.other_labellings):
             return
-        orders = list(permutations(range(n)))[1:] if n <= 4 else _swaps(n)
         values = {k: x[0] for k, x in self.density.values(peak.position[None]).items()}
         for order in orders:
-            position = self.density.position(permuted(values, process.dims, np.array(order)))
+            position = self.density.position(permuted(values, self.likelihood.model.dims, order))
             logp = self.density(position)[0]
             if np.isfinite(logp):
                 yield _Peak(position, logp)
@@ -137,12 +131,12 @@ class _Search:
 
     def aligned(self, position: np.ndarray, target: np.ndarray) -> np.ndarray:
         """The copy of `position`, among those of equal density by symmetry, nearest `target`."""
-        process = self.problem.process
+        model = self.likelihood.model
         values = self.density.values(np.stack([target, position]))
-        described = features(process.dims, values)
-        order = Pivot.at(described, 0).orders(described, self.problem.symmetry)[1]
+        described = features(model.dims, values)
+        order = Pivot.at(described, 0).orders(described, self.likelihood.symmetry)[1]
         return self.density.position(
-            permuted({name: x[1] for name, x in values.items()}, process.dims, order)
+            permuted({name: x[1] for name, x in values.items()}, model.dims, order)
         )
 
     def approximate(self, peak: _Peak) -> Mode:
@@ -157,7 +151,3 @@ class _Search:
         widths = np.maximum(np.abs(curvatures), 0.05) ** -0.5
         root = self.scale[:, None] * (axes * widths) @ axes.T
         return Mode(*peak, root, peak.logp + np.log(widths).sum())
-
-
-def _swaps(n: int) -> list[tuple[int, ...]]:
-    return [tuple({i: j, j: i}.get(k, k) for k in range(n)) for i, j in combinations(range(n), 2)]

@@ -6,14 +6,14 @@ from functools import cached_property
 
 import numpy as np
 
+from ..binding.model import require_possible
 from ..data import Sequences
 from ..kernels.compiler import Unroll, unroll
 from ..kernels.decoding import run_forward, viterbi
 from ..kernels.likelihood import accumulate
 from ..kernels.tables import Tables
 from ..kernels.threads import streamed
-from .process import require_possible
-from .progress import progress
+from ..progress import progress
 
 _ENTRIES_AT_ONCE = 2**19
 _NO_STATES, _NO_UNIFORMS, _NO_PATH = np.empty((0, 0)), np.empty(0), np.empty(0, np.int32)

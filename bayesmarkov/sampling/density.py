@@ -3,23 +3,24 @@
 import warnings
 from collections.abc import Callable
 from functools import lru_cache, partial
-from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
+from numba.core.dispatcher import Dispatcher
 from pymc.pytensorf import rewrite_pregrad
-from pytensor.compile import SharedVariable
+from pytensor.compile import Function, SharedVariable
 from pytensor.compile.mode import Mode, get_mode
 from pytensor.graph import FunctionGraph, graph_replace, vectorize_graph
+from pytensor.graph.fg import FrozenFunctionGraph
 from pytensor.graph.traversal import graph_inputs
 from pytensor.link.numba.dispatch.basic import numba_njit
 from pytensor.link.numba.linker import NumbaLinker
 
-from ..priors.parameter import Values
+from ..binding.model import BoundModel
+from ..priors.parameter import Tensor, Values
 from ..tensor.output import WriteGradient
-from .process import Process
 
 _UNCOMPILED = Mode("py", optimizer=None)
 
@@ -27,13 +28,13 @@ _UNCOMPILED = Mode("py", optimizer=None)
 class _ThreadedLinker(NumbaLinker):
     """Compiles without the GIL, so that chains can be threads."""
 
-    def jit_compile(self, fn_and_cache: Any) -> Any:
+    def jit_compile(self, fn_and_cache: tuple[Dispatcher, str | None]) -> Dispatcher:
         function, key = fn_and_cache
         return numba_njit(function.py_func, final_function=True, cache=bool(key), nogil=True)
 
 
 @lru_cache(maxsize=32)
-def _compile(frozen: Any) -> Any:
+def _compile(frozen: FrozenFunctionGraph) -> Function:
     graph = frozen.unfreeze()
     logp = rewrite_pregrad(graph.outputs[0])
     mode = Mode(_ThreadedLinker(), get_mode("NUMBA").provided_optimizer)
@@ -51,8 +52,8 @@ def _compile(frozen: Any) -> Any:
 class Density:
     """The log posterior density with its gradient, and the maps between positions and values."""
 
-    def __init__(self, model: pm.Model, process: Process, example: Values) -> None:
-        self._process = process
+    def __init__(self, model: pm.Model, bound: BoundModel, example: Values) -> None:
+        self._bound = bound
         self._variables = model.value_vars
         self._free_names = [rv.name for rv in model.free_RVs]
         self._unconstrain = _unconstraining_function(model)
@@ -60,7 +61,7 @@ class Density:
         self._edges = np.cumsum([0, *(np.prod(shape, dtype=int) for shape in self._shapes)])
         self.size = int(self._edges[-1])
 
-        outputs = model.replace_rvs_by_values([model[p.name] for p in process.unknowns])
+        outputs = model.replace_rvs_by_values([model[p.name] for p in bound.unknowns])
         batches = [pt.tensor(shape=(None, *v.type.shape)) for v in self._variables]
         batched = vectorize_graph(outputs, dict(zip(self._variables, batches, strict=True)))
         self._constrain = pytensor.function(
@@ -70,7 +71,7 @@ class Density:
         # Takes a position and a buffer for the gradient, and runs no Python code.
         self.compiled = partial(self.function.vm.jit_fn, *data)
 
-    def _joined(self, logp: Any) -> tuple[Any, list[np.ndarray]]:
+    def _joined(self, logp: Tensor) -> tuple[Function, list[np.ndarray]]:
         """Compile `logp` with all data as arguments, which makes it safe to share."""
         shared = [x for x in graph_inputs([logp]) if isinstance(x, SharedVariable)]
         arguments = [x.type() for x in shared]
@@ -91,8 +92,8 @@ class Density:
 
     def _unconstrained(self, values: Values) -> list[np.ndarray]:
         free: Values = {}
-        allowed = dict(self._process.constants)
-        for parameter in self._process.unknowns:
+        allowed = dict(self._bound.constants)
+        for parameter in self._bound.unknowns:
             allowed[parameter.name] = parameter.nearest(values[parameter.name])
             free |= parameter.given(allowed).free_values(allowed[parameter.name])
         return self._unconstrain(*(free[name] for name in self._free_names))
@@ -105,7 +106,7 @@ class Density:
         """The unknowns at positions (D, size)."""
         parts = np.split(positions, self._edges[1:-1], axis=1)
         batches = [x.reshape(-1, *shape) for x, shape in zip(parts, self._shapes, strict=True)]
-        names = [parameter.name for parameter in self._process.unknowns]
+        names = [parameter.name for parameter in self._bound.unknowns]
         return dict(zip(names, self._constrain(*batches), strict=True))
 
 

@@ -1,21 +1,25 @@
 """Relabelling and hidden states for the draws of a user's own PyMC model."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from threading import Lock
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import xarray as xr
 
+from ..binding.relabel import aligning_orders, features, sorted_by
+from ..binding.symmetry import Symmetry, permuted
 from ..data import Sequences, check_labels
 from ..data.aligned import STATE_DIMS, coordinate
 from ..data.limits import require_room, whole_number
 from ..kernels.tables import Tables
-from .relabel import aligning_orders, features, sorted_by
-from .scene import state_probabilities, step_coords
+from ..priors.parameter import Tensor
+from .posterior import Seed, state_probabilities, step_coords
 from .stream import Stream
-from .symmetry import Symmetry, permuted
+
+if TYPE_CHECKING:
+    import pymc as pm
 
 _RECORD = "relabelling"
 
@@ -99,13 +103,13 @@ def _state_axes(array: xr.DataArray, dims: list[str]) -> tuple[str, ...]:
 
 
 def hidden_states(
-    model: Any,
+    model: "pm.Model",
     idata: xr.DataTree,
     name: str | None = None,
     *,
-    states: Any = None,
+    states: Iterable[Hashable] | None = None,
     draws: int = 200,
-    random_seed: Any = None,
+    random_seed: Seed = None,
     progressbar: bool = True,
 ) -> xr.Dataset:
     """The hidden states of a `HiddenMarkov` variable, or of a potential made with `hmm_logp`.
@@ -198,11 +202,11 @@ def hidden_states(
     return xr.Dataset(found, step_coords(data))
 
 
-def _data_of(rv: Any, model: Any) -> Any:
+def _data_of(rv: Tensor, model: "pm.Model") -> Tensor:
     return model.rvs_to_values[rv].astype(rv.dtype)
 
 
-def _likelihood_inputs(model: Any, name: str | None) -> list[Any]:
+def _likelihood_inputs(model: "pm.Model", name: str | None) -> list[Tensor]:
     import pymc as pm
     import pytensor.tensor as pt
     from pytensor.graph.traversal import ancestors
@@ -210,7 +214,7 @@ def _likelihood_inputs(model: Any, name: str | None) -> list[Any]:
     from ..tensor.distribution import HiddenMarkovRV
     from ..tensor.likelihood import ScanLikelihood
 
-    terms = {x.name: x for x in model.potentials if getattr(x.tag, "hidden", True)} | {
+    terms = {x.name: x for x in model.potentials if getattr(x.tag, "has_hidden_states", True)} | {
         rv.name: pm.logp(rv, model.rvs_to_values[rv])
         for rv in model.observed_RVs
         if isinstance(rv.owner.op, HiddenMarkovRV)

@@ -3,10 +3,6 @@
 import numpy as np
 import xarray as xr
 
-from ..data.columns import listing
-from ..priors.rows import Rows
-from .problem import Problem
-
 _WORST_RHAT = 1.01
 _SEPARATE_RHAT = 1.1
 _LEAST_ESS = 400
@@ -109,17 +105,3 @@ def _mixing_problems(posterior: xr.Dataset) -> list[str]:
 def _halves(draws: np.ndarray) -> np.ndarray:
     half = draws.shape[-1] // 2
     return np.stack([draws[..., :half], draws[..., -half:]], axis=-2)
-
-
-def unlearned_rows(problem: Problem) -> list[str]:
-    """A remark on the rows of an observed chain that the data says nothing about directly."""
-    process = problem.process
-    rows = process.dynamics.parameters[0]
-    if process.hidden or not isinstance(rows, Rows):
-        return []
-    empty = np.flatnonzero(rows.sticks.any(1) & ~(problem.counts * rows.free).any(1))
-    if not len(empty):
-        return []
-    states = listing([process.coords[rows.dims[0]][k] for k in empty])
-    but = "" if problem.conjugate is not None else ", but for what gaps and first states imply"
-    return [f"No data on moves out of [{states}]: each such row keeps its prior{but}."]

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..data.aligned import STATE_DIMS
 from ..priors.parameter import Values
-from .process import Process
+from .model import BoundModel
 from .symmetry import Symmetry, permuted
 
 _MOST_ROUNDS = 50
@@ -78,17 +78,17 @@ def sorted_by(key: np.ndarray, orders: np.ndarray, symmetry: Symmetry) -> np.nda
     return orders[:, symmetry.cheapest(misplacement[None])[0]]
 
 
-def relabelled(process: Process, symmetry: Symmetry, values: Values, logp: np.ndarray) -> Values:
+def relabelled(model: BoundModel, symmetry: Symmetry, values: Values, logp: np.ndarray) -> Values:
     """Draws (D, ...) of the unknowns, aligned and in their fixed order."""
     if symmetry.size == 1:
         return values
-    described = features(process.dims, values)
+    described = features(model.dims, values)
     orders = aligning_orders(described, symmetry, int(logp.argmax()))
-    locations = (channel.location(process.constants | values) for channel in process.channels)
+    locations = (channel.location(model.constants | values) for channel in model.channels)
     # Where no location differs between states, another parameter of the emissions decides.
-    emitted = [p.name for channel in process.channels for p in channel.parameters]
-    others = (values[k] for k in emitted if k in values and process.dims[k] == ("state",))
+    emitted = [p.name for channel in model.channels for p in channel.parameters]
+    others = (values[k] for k in emitted if k in values and model.dims[k] == ("state",))
     keys = chain(locations, others)
     telling = (x for x in keys if x is not None and x.ndim == 2 and np.ptp(x, axis=1).any())
     key = next(telling, described[..., 0])
-    return permuted(values, process.dims, sorted_by(key, orders, symmetry))
+    return permuted(values, model.dims, sorted_by(key, orders, symmetry))

@@ -1,7 +1,7 @@
 """The sampler keywords of `fit`."""
 
 from dataclasses import dataclass, fields
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypedDict
 
 import numpy as np
 
@@ -9,9 +9,8 @@ from ..data.limits import whole_number
 from ..kernels.threads import usable_cores
 
 
-@dataclass(frozen=True)
-class Settings:
-    """Keywords of `fit`, with PyMC's names.
+class SamplerKeywords(TypedDict, total=False):
+    """How to sample, with PyMC's names.
 
     Parameters
     ----------
@@ -33,11 +32,26 @@ class Settings:
         Whether work that lasts more than a moment shows its progress.
     """
 
+    draws: int
+    chains: int
+    tune: int
+    method: Literal["auto", "nuts"]
+    random_seed: int | np.random.Generator | None
+    cores: int | None
+    target_accept: float
+    max_treedepth: int
+    progressbar: bool
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`SamplerKeywords`, checked and with their defaults."""
+
     draws: int = 1000
     chains: int = 4
     tune: int = 400
     method: Literal["auto", "nuts"] = "auto"
-    random_seed: Any = None
+    random_seed: int | np.random.Generator | None = None
     cores: int | None = None
     target_accept: float = 0.8
     max_treedepth: int = 10

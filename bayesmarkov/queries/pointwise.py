@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from ..binding.counted import Counted
+from ..emissions.regression import BoundRegression
 from ..kernels.decoding import messages
 from ..kernels.tables import Tables
 from ..priors.parameter import Values
-from .encoding import bridges, whole_contexts
-from .scene import Scene
+from .posterior import Posterior
 
 KINDS = ("observation", "sequence", "one_step")
 _MOST_WINDOWS = 4096
@@ -26,60 +27,61 @@ class Terms(NamedTuple):
     points: np.ndarray
 
 
-def pointwise(scene: Scene, kind: str, scored: np.ndarray | None = None) -> Terms:
+def pointwise(posterior: Posterior, kind: str, scored: np.ndarray | None = None) -> Terms:
     """Terms of that `kind` for the steps where `scored` holds, or for every sequence.
 
     By default that is all steps which the model predicts.
     """
     if kind not in KINDS:
         raise ValueError(f"kind must be one of {KINDS}, not {kind!r}.")
-    process, encoded = scene.process, scene.encoded
-    if kind == "observation" and process.dynamics.has_densities:
+    model, encoded = posterior.model, posterior.encoded
+    if kind == "observation" and model.transition.has_densities:
         raise ValueError("An exact entry time cannot be left out by itself. Use kind='sequence'.")
     whole = scored is None or np.array_equal(scored, encoded.scored | encoded.given)
     scored = encoded.scored if scored is None else scored
     steps = np.flatnonzero(scored)
-    n_sequences, order = len(scene.data.names), process.dynamics.order
-    stream, index = scene.stream_of(scene.stream.entries + len(scored)), np.arange(len(steps))
+    n_sequences, likelihood = len(posterior.data.names), posterior.likelihood
+    stream, index = (
+        posterior.stream_of(posterior.stream.entries + len(scored)),
+        np.arange(len(steps)),
+    )
     function: Callable[[slice], np.ndarray]
-    if not process.hidden and is_unbroken(scene):
-        function, index = _from_counts(scene, steps, order if kind == "observation" else 0)
-        size = len(encoded.design.inputs) * process.dynamics.support.size
-        stream = scene.stream_of(size + (int(index.max(initial=0)) + 1) * len(process.states))
-    elif process.hidden and kind == "sequence" and whole:
-        parts = scene.stream.over(scene.stream.log_likelihoods, "Scoring")
+    if isinstance(likelihood, Counted) and likelihood.stretches.are_single_steps:
+        reach = likelihood.order if kind == "observation" else 0
+        function, index = _from_counts(posterior, likelihood, steps, reach)
+        size = encoded.moves.size * model.transition.support.size
+        stream = posterior.stream_of(size + (int(index.max(initial=0)) + 1) * len(model.states))
+    elif model.emissions and kind == "sequence" and whole:
+        parts = posterior.stream.over(posterior.stream.log_likelihoods, "Scoring")
         return Terms(parts, n_sequences, np.arange(n_sequences))
     else:
-        function = _from_messages(scene, steps, both_ways=kind == "observation")
+        function = _from_messages(posterior, steps, both_ways=kind == "observation")
     size = int(index.max(initial=-1)) + 1
     if kind != "sequence":
         return Terms(stream.over(function, "Scoring"), size, index)
     owners = np.searchsorted(encoded.offsets, steps, "right") - 1
     sums = sparse.csr_array((np.ones(len(steps)), (owners, index)), (n_sequences, size))
-    stream = scene.stream_of(stream.entries + n_sequences)
+    stream = posterior.stream_of(stream.entries + n_sequences)
     parts = stream.over(lambda part: (sums @ function(part).T).T, "Scoring")
     return Terms(parts, n_sequences, np.arange(n_sequences))
 
 
-def is_unbroken(scene: Scene) -> bool:
-    """Whether an observed chain has no gap to bridge."""
-    process = scene.process
-    runs = bridges(scene.encoded, process.size, process.dynamics.order, bool(process.initial))
-    return len(runs.rows) == len(runs.weights)
-
-
 def _from_counts(
-    scene: Scene, steps: np.ndarray, reach: int
+    posterior: Posterior, chain: Counted, steps: np.ndarray, reach: int
 ) -> tuple[Callable[[slice], np.ndarray], np.ndarray]:
-    """For an observed chain: a step's own factor and the `reach` later ones that depend on it."""
-    process, encoded, data = scene.process, scene.encoded, scene.data
-    n, order, inputs = len(process.states), process.dynamics.order, encoded.design.inputs
-    contexts = np.append(whole_contexts(encoded, process.size).astype(np.int64), -1)
-    rows = process.dynamics.support.shape[0]
-    opening, nothing = len(inputs) * rows * n, (len(inputs) * rows + 1) * n
+    """For an observed chain without gaps, where the likelihood is a product of probabilities.
+
+    A step's term has its own probability and the `reach` later ones whose context holds it. Steps
+    whose windows of probabilities are the same share one term.
+    """
+    model, encoded, data = posterior.model, posterior.encoded, posterior.data
+    n, order, inputs = len(model.states), chain.order, encoded.moves.inputs
+    contexts = np.append(chain.contexts.astype(np.int64), -1)
+    rows = model.transition.support.shape[0]
+    opening, nothing = encoded.moves.size * rows * n, (encoded.moves.size * rows + 1) * n
 
     # Each step's cell in a flat table of the factors, then `initial`, then 1.
-    cells = np.append(0, (encoded.design.moves.astype(np.int64) * rows + contexts[:-1]) * n)
+    cells = np.append(0, (encoded.moves.codes.astype(np.int64) * rows + contexts[:-1]) * n)
     cells[data.offsets] = opening
     cells = np.where(contexts < 0, nothing, cells * bool(order) + contexts % n)
     ends = np.repeat(data.offsets[1:], data.lengths)[steps]
@@ -92,7 +94,8 @@ def _from_counts(
         index = pd.factorize(index * (nothing + 1) + window)[0]
     distinct = np.empty((reach + 1, index.max(initial=-1) + 1), np.int64)
     distinct[:, index] = windows
-    # The left-out state is a digit of each of those cells.
+    # A cell's position has the window's states as digits, so another state in place of the
+    # left-out one shifts it by a power of n.
     changes = np.arange(n) - distinct[0, :, None] % n
     others = [
         np.where(x[:, None] == nothing, nothing, x[:, None] + changes * n**j)
@@ -100,8 +103,8 @@ def _from_counts(
     ]
 
     def terms(part: slice) -> np.ndarray:
-        values = scene.part(part)
-        factors = process.dynamics.factors(np, values, inputs)
+        values = posterior.part(part)
+        factors = model.transition.rows(np, values, inputs)
         ones = np.ones((len(factors), n))
         table = np.hstack(
             [factors.reshape(len(ones), -1), values.get("initial", ones)[:, :n], ones]
@@ -129,47 +132,48 @@ def both_messages(tables: Tables, both_ways: bool = True) -> tuple[np.ndarray, n
     return before, after
 
 
-def _from_smoothed(scene: Scene, tables: Tables) -> np.ndarray | None:
+def _from_smoothed(posterior: Posterior, tables: Tables) -> np.ndarray | None:
     """1 / p(y | the rest) is the smoothed mean of 1 / p(y | state), unless a state underflows."""
     logs = np.ascontiguousarray(tables.log_emission.T)
     top = logs.max(0)
     if not (tables.matrices.min() > 1e-40 and (logs > top - 200).all()):
         return None
     smoothed = np.zeros((len(tables.rows), len(logs)))
-    scene.stream.add_smoothed(tables, smoothed)
+    posterior.stream.add_smoothed(tables, smoothed)
     smoothed *= np.exp(top - logs).T.take(tables.rows, axis=0)
     return top.take(tables.rows) - np.log(smoothed @ np.ones(len(logs)))
 
 
-def _from_messages(scene: Scene, steps: np.ndarray, both_ways: bool) -> Callable:
-    process = scene.process
-    reach = max(channel.lags for channel in process.channels) * both_ways
-    if process.size ** (reach + 1) > _MOST_WINDOWS and reach:
+def _from_messages(posterior: Posterior, steps: np.ndarray, both_ways: bool) -> Callable:
+    model = posterior.model
+    reach = max(channel.lags for channel in model.channels) * both_ways
+    if model.space.size ** (reach + 1) > _MOST_WINDOWS and reach:
         raise ValueError(
-            f"Leaving out an observation sums over {process.size}^{reach + 1} runs of states, past "
-            f"the limit of {_MOST_WINDOWS:,}. Use kind='one_step' or kind='sequence'."
+            f"Leaving out an observation sums over {model.space.size}^{reach + 1} runs of states, "
+            f"past the limit of {_MOST_WINDOWS:,}. Use kind='one_step' or kind='sequence'."
         )
-    if both_ways and not process.hidden and process.dynamics.order > 1:
+    if both_ways and isinstance(posterior.likelihood, Counted) and model.space.is_expanded:
         raise ValueError(
             "A chain of higher order with gaps inside its sequences cannot leave out one "
             "observation. Use kind='one_step' or kind='sequence'."
         )
 
-    # A step also answers for the gaps before it, across which rows need not sum to 1.
-    informed = np.append(-1, np.flatnonzero(scene.encoded.scored | scene.encoded.given))
+    # A step's term is measured from the last observation, and so includes the gaps in between.
+    # Those add to it where rows do not sum to 1, as with exact entry times.
+    informed = np.append(-1, np.flatnonzero(posterior.encoded.scored | posterior.encoded.given))
     previous = informed[informed.searchsorted(steps) - 1]
-    previous[previous < steps - scene.data.positions[steps]] = -1
+    previous[previous < steps - posterior.data.positions[steps]] = -1
 
     def terms(part: slice) -> np.ndarray:
         found = np.empty((part.stop - part.start, len(steps)))
-        for d, tables in enumerate(scene.stream.tables(part)):
-            if both_ways and not reach and (quick := _from_smoothed(scene, tables)) is not None:
+        for d, tables in enumerate(posterior.stream.tables(part)):
+            if both_ways and not reach and (quick := _from_smoothed(posterior, tables)) is not None:
                 found[d] = quick[steps]
                 continue
             before, after = both_messages(tables, both_ways)
             if reach:
-                values = scene.part(part.start + d)
-                found[d] = _with_lags(scene, values, tables, before, after, steps, reach)
+                values = posterior.part(part.start + d)
+                found[d] = _with_lags(posterior, values, tables, before, after, steps, reach)
                 continue
             emitted = tables.log_emission[tables.rows]
             if both_ways:
@@ -185,7 +189,7 @@ def _from_messages(scene: Scene, steps: np.ndarray, both_ways: bool) -> Callable
 
 
 def _with_lags(
-    scene: Scene,
+    posterior: Posterior,
     values: Values,
     tables: Tables,
     before: np.ndarray,
@@ -197,7 +201,7 @@ def _with_lags(
 
     Given the states of all those steps it is normal, so it integrates out in closed form.
     """
-    process, data, n = scene.process, scene.data, scene.process.size
+    model, data, n = posterior.model, posterior.data, posterior.model.space.size
     ends = np.repeat(data.offsets[1:], data.lengths)[steps] - 1
     window = np.minimum(steps + np.arange(reach + 1)[:, None], ends)
     inside = steps + np.arange(reach + 1)[:, None] <= ends
@@ -211,10 +215,10 @@ def _with_lags(
         )
 
     pulls = []
-    for channel, seen in zip(process.channels, scene.encoded.observations, strict=True):
-        if channel.lags:
+    for channel, seen in zip(model.channels, posterior.encoded.observations, strict=True):
+        if isinstance(channel, BoundRegression) and channel.lags:
             codes = np.where(inside, seen.codes[window], -1)[: channel.lags + 1]
-            pulls.append(channel.pulls(values, seen.distinct, codes))  # type: ignore[attr-defined]
+            pulls.append(channel.pulls(values, seen.inputs, codes))
     full, left_out = np.full((2, len(steps)), -np.inf)
     for run in product(range(n), repeat=reach + 1):
         rest = before[steps, run[0]] + after[window[-1], run[-1]]

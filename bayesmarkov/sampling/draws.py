@@ -1,4 +1,4 @@
-"""Posterior draws of a problem, exact or by NUTS, as a DataTree."""
+"""Posterior draws, exact or by NUTS, as a DataTree."""
 
 import time
 from importlib.metadata import version
@@ -7,20 +7,21 @@ from threading import Lock
 import numpy as np
 import xarray as xr
 
+from ..binding.likelihood import Likelihood
+from ..binding.model import BoundModel
+from ..binding.relabel import relabelled
 from ..data.aligned import coordinate
 from ..priors.parameter import Values
-from .problem import Problem
-from .process import Process
-from .progress import notice_if_slow, progress
+from ..progress import notice_if_slow, progress
 from .settings import Settings
 
 _BUILDING = Lock()  # PyTensor's rewriters and flags are global, and batches may be threads
 _COMPILING = "Compiling this kind of model, which can take a minute. Later fits will reuse it."
 
 
-def sample(problem: Problem, settings: Settings) -> xr.DataTree:
-    process, shape = problem.process, (settings.chains, settings.draws)
-    process.require_room(shape)
+def sample(likelihood: Likelihood, settings: Settings) -> xr.DataTree:
+    model, shape = likelihood.model, (settings.chains, settings.draws)
+    model.require_room(shape)
     rng = np.random.default_rng(settings.random_seed)
     attrs = {
         "inference_library": "bayesmarkov",
@@ -28,59 +29,60 @@ def sample(problem: Problem, settings: Settings) -> xr.DataTree:
         "random_seed": str(settings.random_seed),
     }
     groups = {}
-    if not process.unknowns or (settings.method == "auto" and problem.conjugate is not None):
-        values = {p.name: p.draw(rng, shape) for p in problem.conjugate or () if p.constant is None}
+    if not model.unknowns or (settings.method == "auto" and likelihood.conjugate is not None):
+        values = {
+            p.name: p.draw(rng, shape) for p in likelihood.conjugate or () if p.constant is None
+        }
         attrs["method"] = "exact"
     else:
-        values, groups["sample_stats"] = _by_nuts(problem, settings, rng)
+        values, groups["sample_stats"] = _by_nuts(likelihood, settings, rng)
         attrs["method"] = "nuts"
-    groups["posterior"] = reported(process, process.completed(values, shape))
+    groups["posterior"] = reported(model, model.completed(values, shape))
     groups["posterior"].attrs = attrs
     return xr.DataTree.from_dict(dict(sorted(groups.items())))
 
 
-def reported(process: Process, values: Values) -> xr.Dataset:
+def reported(model: BoundModel, values: Values) -> xr.Dataset:
     """Completed values without the fixed ones, as in PyMC, unless nothing else is left."""
-    fixed = set(process.constants) if process.unknowns else set()
-    return labelled(process, {k: x for k, x in values.items() if k not in fixed})
+    fixed = set(model.constants) if model.unknowns else set()
+    return labelled(model, {k: x for k, x in values.items() if k not in fixed})
 
 
-def labelled(process: Process, values: Values) -> xr.Dataset:
+def labelled(model: BoundModel, values: Values) -> xr.Dataset:
     """Values (chains, draws, ...) as a Dataset with the user's labels."""
-    draws = xr.Dataset({k: (("chain", "draw", *process.dims[k]), x) for k, x in values.items()})
-    coords = {dim: coordinate(labels) for dim, labels in process.coords.items()}
+    draws = xr.Dataset({k: (("chain", "draw", *model.dims[k]), x) for k, x in values.items()})
+    coords = {dim: coordinate(labels) for dim, labels in model.coords.items()}
     return draws.assign_coords(
         {dim: coords.get(str(dim), np.arange(n)) for dim, n in draws.sizes.items()}
     )
 
 
 def _by_nuts(
-    problem: Problem, settings: Settings, rng: np.random.Generator
+    likelihood: Likelihood, settings: Settings, rng: np.random.Generator
 ) -> tuple[Values, xr.Dataset]:
     from threadpoolctl import threadpool_limits
 
     from .density import Density
     from .graph import build_model, double_precision
     from .nuts import run_chains
-    from .relabel import relabelled
     from .starts import competitive_modes
 
     with _BUILDING, double_precision(), notice_if_slow(_COMPILING, settings.progressbar):
-        density = Density(build_model(problem), problem.process, problem.start(rng))
-        density(density.position(problem.start(rng)))
+        density = Density(build_model(likelihood), likelihood.model, likelihood.start(rng))
+        density(density.position(likelihood.start(rng)))
     began = time.perf_counter()
     total = settings.chains * (settings.tune + settings.draws)
     # The matrices are small, and idle BLAS threads spin on the cores that the chains need.
     with threadpool_limits(1, user_api="blas"):
         with progress("Searching for modes", None, settings.progressbar, "start") as bar:
-            modes = competitive_modes(problem, density, rng, settings.cores, bar.update)
+            modes = competitive_modes(likelihood, density, rng, settings.cores, bar.update)
         with progress("Sampling", total, settings.progressbar) as bar:
             positions, statistics = run_chains(density, modes, settings, rng, bar.update)
     seconds = time.perf_counter() - began
 
     values = density.values(positions.reshape(-1, density.size))
-    values = {p.name: p.unwrapped(values[p.name]) for p in problem.process.unknowns}
-    values = relabelled(problem.process, problem.symmetry, values, statistics["lp"].ravel())
+    values = {p.name: p.unwrapped(values[p.name]) for p in likelihood.model.unknowns}
+    values = relabelled(likelihood.model, likelihood.symmetry, values, statistics["lp"].ravel())
     coords = {"chain": np.arange(settings.chains), "draw": np.arange(settings.draws)}
     sample_stats = xr.Dataset(
         {name: (("chain", "draw"), x) for name, x in statistics.items()},

@@ -1,0 +1,1 @@
+"""A model bound to its labels, priors and data."""

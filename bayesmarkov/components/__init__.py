@@ -1,0 +1,1 @@
+"""What initial distributions, transitions and emissions are all made of."""

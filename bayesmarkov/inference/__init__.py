@@ -1,1 +1,0 @@
-"""From a model and its data to relabelled, diagnosed posterior draws."""

@@ -1,0 +1,23 @@
+"""A fit in a few words, and its priors as a table."""
+
+import pandas as pd
+import xarray as xr
+
+from ..binding.likelihood import Likelihood
+from ..binding.model import BoundModel
+
+
+def title_of(likelihood: Likelihood) -> str:
+    return f"Fit of a {likelihood.kind} with {len(likelihood.model.states)} states"
+
+
+def draws_of(idata: xr.DataTree) -> str:
+    sizes, method = idata["posterior"].sizes, "NUTS" if "sample_stats" in idata else "exact"
+    return f"{sizes['chain']} x {sizes['draw']} {method} draws"
+
+
+def priors_of(model: BoundModel) -> pd.DataFrame:
+    rows = {p.name: (p.describe(), p.name in model.defaults.priors) for p in model.parameters}
+    return pd.DataFrame.from_dict(rows, "index", columns=["prior", "default"]).rename_axis(
+        "parameter"
+    )
