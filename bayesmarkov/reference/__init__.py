@@ -1,6 +1,6 @@
 """Deterministic solvers in plain NumPy and SciPy that share no code with the samplers."""
 
-from .blocks import Block, Fixed, Independent, Rows, Transformed
+from .blocks import Block, Independent, Rows
 from .counts import count_mle, count_transitions, dirichlet_moments
 from .enumeration import MAX_PATHS, enumerate_posterior
 from .estimate import Estimate
@@ -8,6 +8,7 @@ from .likelihood import categorical_log_likelihood, log_likelihood
 from .point_fit import PointFit, baum_welch
 from .quadrature import MAX_PARAMETERS, Quadrature, posterior_means
 from .smoothing import Smoothing, forward_backward
+from .statement import Records, Solved, Statement, Tallies
 from .stationary import (
     stationary_by_eigenvector,
     stationary_by_power,
@@ -20,13 +21,15 @@ __all__ = [
     "MAX_PATHS",
     "Block",
     "Estimate",
-    "Fixed",
     "Independent",
     "PointFit",
     "Quadrature",
+    "Records",
     "Rows",
     "Smoothing",
-    "Transformed",
+    "Solved",
+    "Statement",
+    "Tallies",
     "baum_welch",
     "categorical_log_likelihood",
     "count_mle",

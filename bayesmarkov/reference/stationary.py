@@ -161,7 +161,7 @@ def _generator(P: np.ndarray) -> np.ndarray:
     return moves - identity * moves.sum(axis=-1, keepdims=True)
 
 
-def _is_unique(P: np.ndarray) -> np.ndarray:
+def is_unique(P: np.ndarray) -> np.ndarray:
     """There is one closed class exactly when some state can be reached from every state."""
     reach = (P > 0) + np.eye(P.shape[-1])
     for _ in range(P.shape[-1].bit_length()):
@@ -170,14 +170,14 @@ def _is_unique(P: np.ndarray) -> np.ndarray:
 
 
 def _require_unique(P: np.ndarray) -> None:
-    if not _is_unique(P).all():
+    if not is_unique(P).all():
         raise ValueError("the stationary distribution is not unique: several classes are closed")
 
 
 def _limit(P: np.ndarray) -> np.ndarray:
     """Square (B, K, K) lazy chains until their rows agree; NaN for those that never do."""
     result = np.full(P.shape[:-1], np.nan)
-    todo = np.flatnonzero(_is_unique(P) & np.isfinite(P).all(axis=(1, 2)))
+    todo = np.flatnonzero(is_unique(P) & np.isfinite(P).all(axis=(1, 2)))
     power = (P[todo] + np.eye(P.shape[-1])) / 2
     for _ in range(1200):  # 2**1200 steps outlast the smallest float's waiting time
         if not todo.size:

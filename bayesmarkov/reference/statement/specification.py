@@ -1,0 +1,140 @@
+"""What is read of a specification.
+
+The package's classes are never imported. Each class here lists the fields that are read from the
+class of the same name, and `is_a` matches the two by that name.
+"""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeGuard
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .data import Labels
+
+
+@dataclass(frozen=True)
+class Setting:
+    """The labels by dimension, and the default priors and covariate centres by name."""
+
+    coords: Mapping[str, Labels]
+    defaults: Mapping[str, object]
+    centres: Mapping[str, np.ndarray]
+
+    @property
+    def states(self) -> Labels:
+        return self.coords["state"]
+
+    def prior(self, name: str, stated: object) -> object:
+        """What the user stated, or else the default in force."""
+        return self.defaults[name] if stated is None else stated
+
+
+def is_a[T](given: object, kind: type[T]) -> TypeGuard[T]:
+    return any(parent.__name__ == kind.__name__ for parent in type(given).__mro__)
+
+
+class Model:
+    transition: object
+    initial: object
+
+
+class MarkovChain(Model):
+    order: int
+
+
+class HMM(Model):
+    emission: object
+
+
+class Named:
+    name: str
+    arguments: Sequence[ArrayLike]
+
+
+class Floored:
+    excess: Named
+    floor: np.ndarray | float
+    power: float
+
+
+class Standardised:
+    prior: Named
+    basis: np.ndarray
+
+
+class TensorVariable:
+    """A PyMC distribution outside the table of `Named` ones."""
+
+
+class Dirichlet:
+    concentration: object
+    sticky: float
+    allowed: object
+    absorbing: Labels
+    fixed: Mapping[Hashable, float] | None
+
+
+class Reversible:
+    concentration: object
+    allowed: object
+
+
+class Logit:
+    coefficients: object
+    allowed: object
+
+
+class Hierarchical:
+    population: object
+    concentration: object
+
+
+class Rates:
+    allowed: object
+    rates: object
+    exact: Labels
+    coefficients: object
+
+
+class Categorical:
+    prior: object
+
+
+class Domain:
+    low: float
+    high: float
+    whole: bool
+
+
+class Twin:
+    logpdf: Callable[[np.ndarray], np.ndarray]
+    logpmf: Callable[[np.ndarray], np.ndarray]
+
+
+class Family:
+    shared: Sequence[str]
+    domains: Mapping[str, Domain]
+    support: Domain
+    twin: Callable[..., Twin]
+
+
+class Binomial:
+    n: int | str
+
+
+class MvNormal:
+    shared: Sequence[str]
+    mu: object
+    cov: object
+    sigma: object
+    eta: float
+
+
+class Regression:
+    shared: Sequence[str]
+    lags: int
+    intercept: object
+    coefficients: object
+    sigma: object
