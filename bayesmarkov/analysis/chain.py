@@ -23,7 +23,8 @@ class Chain:
         self.matrix, self.structure = matrix, structure
         self.is_sparse = sparse.issparse(matrix)
         self.n_draws, self.size = 1 if self.is_sparse else len(matrix), structure.size
-        # A posterior's floored entries are arbitrary anyway, so underflow is no reason to refuse.
+        # Only a known matrix is refused when an answer depends on probabilities that underflow.
+        # In a posterior's draws they were already raised to an arbitrary floor.
         self.known = self.n_draws == 1 and not drawn
 
     @classmethod

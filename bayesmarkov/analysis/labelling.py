@@ -1,40 +1,50 @@
 """Between users' labels and the array core's positions."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 
-from ..data.aligned import STATE_DIMS, aligned, coordinate, distribution, position
+from ..data.aligned import STATE_DIMS, Labels, aligned, coordinate, distribution, position
+
+type States = Labels | range
+"""The labels of a matrix's states, or a range if it has none."""
+
+type Selection = Hashable | Iterable[Hashable]
+"""One state, several, or booleans over all."""
+
+type Start = Hashable | Iterable[float] | Mapping[Hashable, float] | xr.DataArray
+"""A state, or probabilities over the states."""
 
 
 class Labelling:
     """The states of a matrix, and the coordinates over its draws."""
 
-    def __init__(self, states: Any, lead: xr.Coordinates) -> None:
+    def __init__(self, states: States, lead: xr.Coordinates) -> None:
         self.states, self.lead = states, lead
         self.labels = np.arange(len(states)) if isinstance(states, range) else coordinate(states)
-        self._templates: dict[Any, xr.DataArray | None] = {}
+        self._templates: dict[tuple[str, tuple[str, ...]], xr.DataArray | None] = {}
 
     @cached_property
-    def _places(self) -> Any:
+    def _places(self) -> range | dict[Hashable, int]:
         if isinstance(self.states, range):
             return self.states
         return {state: k for k, state in enumerate(self.states)}
 
-    def is_state(self, label: Any) -> bool:
+    def is_state(self, label: object) -> bool:
         return isinstance(label, Hashable) and label in self._places
 
-    def place(self, label: Any, argument: str) -> int:
+    def place(self, label: Hashable, argument: str) -> int:
         label = _plain(label)
-        if isinstance(self.states, range) or not self.is_state(label):
+        if isinstance(self._places, range) or not self.is_state(label):
             return position(label, self.states, argument)
         return self._places[label]
 
-    def _is_one(self, given: Any) -> bool:
+    def _is_one(self, given: object) -> bool:
         return isinstance(given, str) or not np.iterable(given) or self.is_state(given)
 
     def mask(self, given: Any, argument: str) -> np.ndarray:
@@ -50,7 +60,7 @@ class Labelling:
             raise ValueError(f"{argument} must name at least one state.")
         return mask
 
-    def _is_mask(self, given: Any) -> bool:
+    def _is_mask(self, given: object) -> bool:
         # True equals 1, so booleans would otherwise be taken for the states 0 and 1.
         if isinstance(given, list | tuple):
             flags = bool(given) and all(isinstance(x, bool | np.bool_) for x in given)
@@ -76,10 +86,10 @@ class Labelling:
             raise ValueError(f"{argument} must be a state, or probabilities over the states.")
         return distribution(start, self.states, argument)[None]
 
-    def named(self, places: np.ndarray) -> list[Any]:
+    def named(self, places: np.ndarray) -> list[Hashable]:
         return self.labels[places].tolist()
 
-    def wrap(self, name: str, values: np.ndarray, *dims: str, **coords: Any) -> xr.DataArray:
+    def wrap(self, name: str, values: np.ndarray, *dims: str, **coords: ArrayLike) -> xr.DataArray:
         """Label `values` (D, ...). Dimensions over states hold them all, unless in `coords`."""
         shaped = values.reshape((*self.lead.sizes.values(), *values.shape[1:]))
         # Building indexes costs more than a small solve, so the last of each kind is reused.
@@ -92,13 +102,14 @@ class Labelling:
         return template.copy(deep=False, data=shaped)
 
 
-def _plain(label: Any) -> Any:
+def _plain(label: Hashable) -> Hashable:
     """A label taken out of an array or a simulated path, as the Python value that it holds."""
-    boxed = isinstance(label, np.generic | np.ndarray | xr.DataArray) and not label.ndim
-    return label.item() if boxed else label
+    if isinstance(label, np.generic | np.ndarray | xr.DataArray) and not label.ndim:
+        return label.item()
+    return label
 
 
-def quantiles(draws: xr.DataArray, levels: Any = (0.025, 0.5, 0.975)) -> pd.DataFrame:
+def quantiles(draws: xr.DataArray, levels: ArrayLike = (0.025, 0.5, 0.975)) -> pd.DataFrame:
     """Posterior quantiles of each entry, which exist even where the posterior mean is infinite.
 
     Parameters
@@ -106,6 +117,12 @@ def quantiles(draws: xr.DataArray, levels: Any = (0.025, 0.5, 0.975)) -> pd.Data
     draws : DataArray, (chain, draw, ...)
         Infinite values are allowed.
     levels : probabilities
+        Which quantiles to give.
+
+    Returns
+    -------
+    DataFrame
+        A row for each entry, and a column for each level.
 
     Examples
     --------

@@ -1,15 +1,19 @@
 """Chains in continuous time."""
 
+from collections.abc import Hashable, Iterable
+from types import ModuleType
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 
-from ..data.aligned import numeric
+from ..data.aligned import Labels, numeric
 from ..data.limits import require_room
 from ..kernels.exponential import exponentials
-from .labelling import Labelling
+from ..keywords import documented
+from .labelling import Labelling, Selection
 from .matrix import TransitionMatrix
 from .reading import read_rates
 from .structure import Structure
@@ -27,7 +31,7 @@ def transition_matrices(rates: np.ndarray, owners: np.ndarray, times: np.ndarray
     return found.reshape(*lead, len(times), n, n)
 
 
-def uniformised(xp: Any, rates: Any, identity: Any) -> tuple[Any, Any]:
+def uniformised(xp: ModuleType, rates: Any, identity: Any) -> tuple[Any, Any]:
     """The chain that steps at a constant speed and has these rates (..., K, K), and that speed."""
     speed = xp.maximum(2 * (-rates * identity).sum(-1).sum(-1), 1e-300)
     return identity + rates / speed[..., None, None], speed
@@ -62,7 +66,9 @@ class RateMatrix:
     array([1. , 0.5])
     """
 
-    def __init__(self, rates: Any, states: Any = None, *, normalize: bool = False) -> None:
+    def __init__(
+        self, rates: object, states: Iterable[Hashable] | None = None, *, normalize: bool = False
+    ) -> None:
         if isinstance(rates, TransitionMatrix):
             raise ValueError("A TransitionMatrix holds probabilities. Pass rates per unit of time.")
         if isinstance(rates, RateMatrix):
@@ -75,12 +81,24 @@ class RateMatrix:
 
     @classmethod
     def from_draws(cls, draws: xr.DataArray, allowed: np.ndarray) -> Self:
-        """A posterior (..., from_state, to_state) whose rows sum to 0, with the moves `allowed`."""
+        """A posterior whose possible moves are declared, and not inferred from its draws.
+
+        Parameters
+        ----------
+        draws : DataArray, (..., from_state, to_state)
+            Rows sum to 0.
+        allowed : array of bool, (K, K)
+            The possible moves, which count as possible even in a draw where they underflowed.
+
+        Returns
+        -------
+        RateMatrix
+        """
         return cls.__new__(cls)._assemble(draws, np.asarray(allowed, bool), is_labelled=True)
 
     def _assemble(self, rates: xr.DataArray, allowed: np.ndarray, is_labelled: bool) -> Self:
         self.rates, self._is_labelled, identity = rates, is_labelled, np.eye(len(allowed))
-        rates.values.flags.writeable = False  # or it could disagree with the skeleton
+        rates.values.flags.writeable = False  # `skeleton` would not follow a later edit
         steps, speed = uniformised(np, rates.values, identity)
         self._allowed = allowed | (identity > 0)
         self._speed = rates.isel(dict.fromkeys(_PAIR, 0), drop=True).copy(data=speed)
@@ -90,15 +108,27 @@ class RateMatrix:
         return self
 
     def _as_given(self, matrices: xr.DataArray) -> xr.DataArray:
-        """Without the labels 0 to K - 1 if we made them up, so that it suits any states."""
+        """Drop the labels 0 to K - 1 unless the user gave them, so the result stays unlabelled."""
         return matrices if self._is_labelled else matrices.drop_vars(_PAIR)
 
     @property
-    def states(self) -> tuple[Any, ...]:
+    def states(self) -> Labels:
+        """The labels of the states, in order."""
         return self.skeleton.states
 
-    def transition(self, interval: Any) -> TransitionMatrix:
-        """P(t) over one `interval`, or over several along a dimension of that name."""
+    def transition(self, interval: ArrayLike) -> TransitionMatrix:
+        """The transition probabilities P(t), the matrix exponential of t times the rates.
+
+        Parameters
+        ----------
+        interval : float or list of floats
+            The time t that passes, 0 or more.
+
+        Returns
+        -------
+        TransitionMatrix, (..., from_state, to_state)
+            For several intervals, (..., interval, from_state, to_state).
+        """
         if pd.Index(np.ravel(interval)).dtype.kind == "m":
             raise ValueError("interval must be a number, in the unit of the data: days, for dates.")
         times = numeric(interval, "interval")
@@ -114,26 +144,53 @@ class RateMatrix:
         )
 
     def sojourn_time(self) -> xr.DataArray:
-        """The mean time (..., state) of one stay; infinite in an absorbing state."""
+        """The mean time of one stay; infinite in an absorbing state.
+
+        Returns
+        -------
+        DataArray, (..., state)
+        """
         outflow = np.abs(np.einsum("...ii->...i", self.rates.values))
         template = self.rates.isel(to_state=0, drop=True).rename(from_state="state")
         with np.errstate(divide="ignore"):
             return template.copy(data=1 / outflow).rename("sojourn_time")
 
     def stationary(self) -> xr.DataArray:
-        """The long-run share of time (..., state)."""
+        """The long-run share of time in each state.
+
+        Returns
+        -------
+        DataArray, (..., state)
+        """
         return self.skeleton.stationary()
 
-    def mean_passage_time(self, target: Any = None) -> xr.DataArray:
-        """As `TransitionMatrix.mean_passage_time`, in units of time."""
+    @documented(TransitionMatrix.mean_passage_time)
+    def mean_passage_time(self, target: Selection = None) -> xr.DataArray:
+        """The mean time to each state, or to `target`; infinite where arrival is not certain.
+
+        Returns
+        -------
+        DataArray, (..., from_state, to_state)
+            For a `target`, (..., from_state).
+        """
         return (self.skeleton.mean_passage_time(target) / self._speed).rename("mean_passage_time")
 
     def absorption_time(self) -> xr.DataArray:
-        """The mean time (..., from_state) until a closed class is entered."""
+        """The mean time until a closed class is entered.
+
+        Returns
+        -------
+        DataArray, (..., from_state)
+        """
         return (self.skeleton.absorption_time() / self._speed).rename("absorption_time")
 
     def absorption_probability(self) -> xr.DataArray:
-        """The chance of ending in each closed class, (..., from_state, closed_class)."""
+        """The chance of ending in each closed class, which goes by its first state.
+
+        Returns
+        -------
+        DataArray, (..., from_state, closed_class)
+        """
         return self.skeleton.absorption_probability()
 
     def __repr__(self) -> str:

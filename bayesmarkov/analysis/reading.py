@@ -1,6 +1,6 @@
 """A user's transition or rate matrix, as a checked array with labels."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,18 +12,23 @@ from ..data import check_labels
 from ..data.aligned import Labels, aligned, numeric, position
 from ..data.columns import clean, listing
 from ..data.limits import require_room
+from .labelling import States
 
 _EXACT, _SINGLE_PRECISION, _PRINTED = 1e-10, 1e-5, 0.03
 
 
-def read_matrix(given: Any, states: Any, normalize: bool) -> tuple[Any, Any, xr.Coordinates]:
+def read_matrix(
+    given: object, states: Iterable[Hashable] | None, normalize: bool
+) -> tuple[Any, States, xr.Coordinates]:
     """Return a copy as (D, K, K) or CSR, its states, and the coordinates over its draws."""
     matrix, states, lead = _read_square(given, states, "The transition matrix")
     _check_entries(matrix, states)
     return _with_unit_rows(matrix, states, normalize, _tolerance(given)), states, lead
 
 
-def read_rates(given: Any, states: Any, normalize: bool) -> tuple[np.ndarray, Any, xr.Coordinates]:
+def read_rates(
+    given: object, states: Iterable[Hashable] | None, normalize: bool
+) -> tuple[np.ndarray, States, xr.Coordinates]:
     """As `read_matrix`, for rates. The copy is dense, and its rows sum to 0."""
     matrix, states, lead = _read_square(given, states, "The rate matrix")
     if sparse.issparse(matrix):
@@ -63,15 +68,15 @@ def read_rates(given: Any, states: Any, normalize: bool) -> tuple[np.ndarray, An
     return matrix, states, lead
 
 
-def _tolerance(given: Any) -> float:
+def _tolerance(given: object) -> float:
     return _SINGLE_PRECISION if getattr(given, "dtype", None) == np.float32 else _EXACT
 
 
-def _read_square(given: Any, states: Any, what: str) -> tuple[Any, Any, xr.Coordinates]:
+def _read_square(given: Any, states: Any, what: str) -> tuple[Any, States, xr.Coordinates]:
     states = None if states is None else check_labels(states, "states", limited=False)
     if getattr(getattr(given, "dtype", None), "kind", None) == "c":
         raise ValueError(f"{what} holds complex numbers. Pass its real part.")
-    lead: dict[Any, Any] = {}
+    lead: dict[Hashable, np.ndarray] = {}
     if isinstance(given, xr.DataArray) and given.ndim >= 2:
         if {"from_state", "to_state"} <= set(given.dims):
             given = given.transpose(..., "from_state", "to_state")
@@ -111,7 +116,9 @@ def _read_square(given: Any, states: Any, what: str) -> tuple[Any, Any, xr.Coord
     return matrix, states, xr.Coordinates(lead)
 
 
-def _from_rows(rows: Mapping, states: Labels | None, what: str) -> tuple[Any, Labels]:
+def _from_rows(
+    rows: Mapping, states: Labels | None, what: str
+) -> tuple[np.ndarray | sparse.coo_array, Labels]:
     if not rows or not all(isinstance(row, Mapping) for row in rows.values()):
         raise ValueError("A dict must have the form {origin: {target: number}}.")
     named = tuple(dict.fromkeys([*rows, *(target for row in rows.values() for target in row)]))
@@ -155,7 +162,7 @@ def _from_frame(frame: pd.DataFrame, states: Labels | None, what: str) -> tuple[
     return aligned(frame, (states, states), what), states
 
 
-def _check_entries(matrix: Any, states: Any) -> None:
+def _check_entries(matrix: Any, states: States) -> None:
     values = matrix.data if sparse.issparse(matrix) else matrix.ravel()
     if not len(values) or (values.min() >= 0 and values.max() < np.inf):
         return
@@ -175,7 +182,7 @@ def _check_entries(matrix: Any, states: Any) -> None:
     )
 
 
-def _with_unit_rows(matrix: Any, states: Any, normalize: bool, tolerance: float) -> Any:
+def _with_unit_rows(matrix: Any, states: States, normalize: bool, tolerance: float) -> Any:
     sums = matrix.sum(axis=-1)
     misses = np.abs(sums - 1)
     if misses.max() <= _EXACT:

@@ -1,7 +1,5 @@
 """Linear systems of a sparse chain: by elimination, or by iteration where that would fill in."""
 
-from typing import Any
-
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, bicgstab
@@ -70,7 +68,7 @@ class SparseSystem:
         return self.fronts, *(frontal.Moves(*_pattern(x), x.data) for x in (out, into))  # type: ignore[return-value]
 
 
-def _pattern(matrix: Any) -> tuple[np.ndarray, np.ndarray]:
+def _pattern(matrix: sparse.csr_array | sparse.csc_array) -> tuple[np.ndarray, np.ndarray]:
     return matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False)
 
 
@@ -80,7 +78,12 @@ def _reordered(matrix: sparse.csr_array, order: np.ndarray) -> sparse.csr_array:
     return sparse.csr_array((rows.data, columns, rows.indptr), shape=rows.shape)
 
 
-def _krylov(operator: Any, side: np.ndarray, most: int, tolerance: float = 1e-14) -> np.ndarray:
+def _krylov(
+    operator: sparse.csr_array | LinearOperator,
+    side: np.ndarray,
+    most: int,
+    tolerance: float = 1e-14,
+) -> np.ndarray:
     scale = np.abs(side).max() or 1.0
     # A start with no zeros avoids BiCGSTAB's breakdown on a side that is almost all zeros.
     start = np.linspace(0.5, 1.0, len(side))
@@ -89,7 +92,9 @@ def _krylov(operator: Any, side: np.ndarray, most: int, tolerance: float = 1e-14
     return np.maximum(found * scale, 0.0)
 
 
-def _jumps(moves: sparse.csr_array, exits: Any) -> tuple[sparse.csr_array, np.ndarray]:
+def _jumps(
+    moves: sparse.csr_array, exits: np.ndarray | float
+) -> tuple[sparse.csr_array, np.ndarray]:
     """I - Q for the chain Q that skips steps without a move, and each state's outflow."""
     outflow = moves.sum(axis=1) + exits
     identity = sparse.eye_array(len(outflow), format="csr")

@@ -6,7 +6,6 @@ divisor of the numbers of steps in which it can return.
 """
 
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -16,7 +15,7 @@ from scipy.sparse import csgraph
 class Structure:
     """The graph of possible moves. Classes are numbered in the order of their first states."""
 
-    def __init__(self, support: Any) -> None:
+    def __init__(self, support: np.ndarray | sparse.csr_array) -> None:
         self.graph = sparse.csr_array(support, dtype=bool)
         self.size = self.graph.shape[0]
 

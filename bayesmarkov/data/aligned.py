@@ -1,7 +1,6 @@
 """Arrays that users give per state or symbol, lined up with the labels of a model."""
 
-from collections.abc import Hashable, Mapping
-from typing import Any
+from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -13,7 +12,7 @@ STATE_DIMS = ("state", "from_state", "to_state")
 type Labels = tuple[Hashable, ...]
 
 
-def position(label: Any, labels: Labels, argument: str) -> int:
+def position(label: object, labels: Sequence[Hashable], argument: str) -> int:
     """Where `label` stands among `labels`."""
     if isinstance(label, Hashable) and label in labels:
         return labels.index(label)
@@ -23,7 +22,7 @@ def position(label: Any, labels: Labels, argument: str) -> int:
     )
 
 
-def coordinate(labels: Labels) -> np.ndarray:
+def coordinate(labels: Sequence[Hashable]) -> np.ndarray:
     """Labels as a 1-D array that keeps their types."""
     kinds = {type(label) for label in labels}
     if kinds == {int}:
@@ -33,7 +32,7 @@ def coordinate(labels: Labels) -> np.ndarray:
     return np.fromiter(labels, dtype=object, count=len(labels))
 
 
-def aligned(value: Any, axes: tuple[Labels, ...], argument: str) -> np.ndarray:
+def aligned(value: object, axes: tuple[Sequence[Hashable], ...], argument: str) -> np.ndarray:
     """`value` as a float array over `axes`: by label if it has labels, else by position.
 
     A scalar, or a row for a matrix, is repeated. Labels that a dict leaves out get 0.
@@ -59,7 +58,7 @@ def aligned(value: Any, axes: tuple[Labels, ...], argument: str) -> np.ndarray:
     return np.broadcast_to(array, shape).copy()
 
 
-def numeric(value: Any, argument: str) -> np.ndarray:
+def numeric(value: object, argument: str) -> np.ndarray:
     """A float copy of `value`."""
     try:
         return np.array(value, dtype=float)
@@ -67,7 +66,7 @@ def numeric(value: Any, argument: str) -> np.ndarray:
         raise ValueError(f"{argument} must be numbers in rows of equal length: {error}") from None
 
 
-def _order(given: pd.Index, wanted: Labels, argument: str) -> np.ndarray:
+def _order(given: pd.Index, wanted: Sequence[Hashable], argument: str) -> np.ndarray:
     if set(given) == set(wanted):
         return pd.Index(coordinate(tuple(given))).get_indexer(coordinate(wanted))
     # A CSV file turns the numbers in its header into text.
@@ -82,7 +81,7 @@ def _order(given: pd.Index, wanted: Labels, argument: str) -> np.ndarray:
     )
 
 
-def distribution(value: Any, labels: Labels, argument: str) -> np.ndarray:
+def distribution(value: object, labels: Sequence[Hashable], argument: str) -> np.ndarray:
     """Probabilities over `labels`, checked."""
     weights = aligned(value, (labels,), argument)
     if not (np.all(weights >= 0) and abs(weights.sum() - 1) < 1e-8):

@@ -86,7 +86,7 @@ def _by_sequence(result: Any, vector: bool) -> list[np.ndarray]:
     return [part for row in rows for part in np.split(row, cuts)]
 
 
-def _is_sequence(item: Any) -> bool:
+def _is_sequence(item: object) -> bool:
     if isinstance(item, str | bytes | Mapping) or getattr(item, "ndim", 1) == 0:
         return False
     return hasattr(item, "__getitem__") and hasattr(item, "__len__")

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 type Column = np.ndarray | pd.api.extensions.ExtensionArray
 type Place = Callable[[int], str]
@@ -44,7 +45,7 @@ def as_column(values: Any) -> Column:
     return array.astype(object) if array.dtype.kind in "SUT" else array
 
 
-def _from_list(items: Sequence[Any]) -> np.ndarray:
+def _from_list(items: Sequence[object]) -> np.ndarray:
     # Left to itself, NumPy would turn [1, "a"] into text and [True, nan] into floats.
     types = set(map(type, items))
     numbers = (int, float, np.integer, np.floating)
@@ -123,14 +124,14 @@ def factorize(column: Column, subject: str) -> tuple[np.ndarray, pd.Index]:
     return codes, pd.Index(values, dtype=values.dtype, tupleize_cols=False)
 
 
-def recode(codes: np.ndarray, table: Any) -> np.ndarray:
+def recode(codes: np.ndarray, table: Sequence[int] | np.ndarray) -> np.ndarray:
     """Return ``table[codes]`` as int32, with -1 staying -1."""
     if np.array_equal(table, np.arange(len(table))):
         return codes.astype(np.int32, copy=False)
     return np.append(table, -1).astype(np.int32).take(codes)
 
 
-def first(mask: Any) -> int:
+def first(mask: ArrayLike) -> int:
     """Return the position of the first true entry."""
     return int(np.argmax(mask))
 
@@ -166,13 +167,13 @@ def gaps(column: Column, subject: str) -> np.ndarray:
     return np.array([clean(value) is None for value in values.tolist()] + [True])[codes]
 
 
-def listing(values: Sequence[Any], limit: int = 12) -> str:
+def listing(values: Sequence[object], limit: int = 12) -> str:
     """List values for a message, cutting a long list short."""
     shown = ", ".join(repr(plain(value)) for value in values[:limit])
     return shown if len(values) <= limit else f"{shown}, ... ({len(values):,} in all)"
 
 
-def show_time(time: Any) -> str:
+def show_time(time: object) -> str:
     """Write a time for a message, leaving out a time of day that is midnight."""
     if isinstance(time, pd.Timestamp) and not any((time.hour, time.minute, time.second)):
         return str(time if time.microsecond or time.nanosecond else time.date())

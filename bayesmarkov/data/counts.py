@@ -1,6 +1,6 @@
 """Tables of transition counts."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import narwhals as nw
@@ -16,8 +16,8 @@ _MARGINS = ("all", "total", "totals", "sum", "grand total")
 
 
 def read_counts(
-    counts: Any, states: Any = None, missing: Codes | None = None
-) -> tuple[np.ndarray, tuple[Any, ...]]:
+    counts: object, states: Iterable[Hashable] | None = None, missing: Codes | None = None
+) -> tuple[np.ndarray, tuple[Hashable, ...]]:
     """Read a table of transition counts whose rows are origins.
 
     Parameters
@@ -87,16 +87,16 @@ def read_counts(
     return result, labels
 
 
-def _real(labels: list[Any], missing: Codes | None) -> list[Any]:
+def _real(labels: list[Hashable], missing: Codes | None) -> list[Hashable]:
     return [labels[i] for i in np.flatnonzero(~are_codes(labels, missing or ()))]
 
 
-def _tidy(axis: pd.Index) -> list[Any]:
+def _tidy(axis: pd.Index) -> list[Hashable]:
     # A space is kept: it is a state of running text.
     return whole_numbers([label if label == " " else clean(label) for label in axis.tolist()])
 
 
-def _as_table(counts: Any, states: Sequence[Any] | None) -> pd.DataFrame:
+def _as_table(counts: Any, states: Sequence[Hashable] | None) -> pd.DataFrame:
     """Return a frame with both axes labelled."""
     counts = nw.from_native(counts, pass_through=True, eager_only=True)
     if hasattr(counts, "toarray"):  # scipy.sparse
@@ -143,7 +143,7 @@ def _as_table(counts: Any, states: Sequence[Any] | None) -> pd.DataFrame:
     return counts.set_axis(other, axis=0).set_axis(other, axis=1)
 
 
-def _entries(table: pd.DataFrame, origins: list[Any], targets: list[Any]) -> np.ndarray:
+def _entries(table: pd.DataFrame, origins: list[Hashable], targets: list[Hashable]) -> np.ndarray:
     def where(position: int) -> str:
         i, j = divmod(position, len(targets))
         return f"row {origins[i]!r}, column {targets[j]!r}"

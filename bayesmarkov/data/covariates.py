@@ -3,7 +3,7 @@
 import ast
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from copy import deepcopy
 from typing import Any
 
@@ -82,7 +82,7 @@ class Covariates:
                 )
             self.learned[name] = {"levels": labels if unused_too else [labels[k] for k in seen]}
 
-    def _levels(self, factor: str) -> list[Any] | None:
+    def _levels(self, factor: str) -> list[Hashable] | None:
         return self.learned.get(factor, {}).get("levels")
 
     def _gaps(self, data: Sequences) -> dict[str, np.ndarray]:
@@ -123,7 +123,7 @@ class Covariates:
 
     def _coded(
         self, factor: ast.expr, data: Sequences, steps: np.ndarray
-    ) -> tuple[np.ndarray, list[Any]]:
+    ) -> tuple[np.ndarray, list[Hashable]]:
         if isinstance(inner := _inner(factor), ast.Name):
             codes, labels = data.categories(inner.id.strip("`"))
             return codes[steps], list(labels)
@@ -228,7 +228,9 @@ def _inner(factor: ast.expr) -> ast.expr:
     return _argument_of_c(factor) or factor
 
 
-def _among(levels: list[Any], codes: np.ndarray, labels: list[Any], name: str) -> np.ndarray:
+def _among(
+    levels: list[Hashable], codes: np.ndarray, labels: list[Hashable], name: str
+) -> np.ndarray:
     places = np.array([*match(labels, labels, levels), -1])[codes]
     if (unknown := places < 0).any():
         raise ValueError(

@@ -18,7 +18,7 @@ class Frame:
 
     names: list[Hashable]
     count: Callable[[], int]
-    fetch: Callable[[Any], Any]
+    fetch: Callable[[Any], object]
     levels: tuple[Hashable, ...] = ()  # of an index
     ordered: bool = True  # whether the rows have an order of their own
     sequence: Hashable = None  # the column of ids, if the frame itself says so
@@ -39,12 +39,12 @@ class Frame:
         """Return all columns."""
         return {name: self.column(name, "data") for name in (*self.names, *self.levels)}
 
-    def has(self, names: Any) -> bool:
+    def has(self, names: object) -> bool:
         """Whether that column, or all in a list, are present."""
         names = names if isinstance(names, list) else [names]
         return all(name in (*self.names, *self.levels) for name in names)
 
-    def column(self, name: Any, argument: str) -> Column:
+    def column(self, name: Hashable, argument: str) -> Column:
         """Return a column, which may alias the user's data."""
         if not isinstance(name, Hashable) or name not in (*self.names, *self.levels):
             given = repr(name) if isinstance(name, Hashable) else f"a {type(name).__name__}"

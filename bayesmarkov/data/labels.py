@@ -1,7 +1,7 @@
 """Labels of states and symbols: their cleaning, their order and their codes."""
 
 import unicodedata
-from collections.abc import Iterable, Sequence, Sized
+from collections.abc import Hashable, Iterable, Sequence, Sized
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,10 +25,10 @@ class Coded(NamedTuple):
     """
 
     codes: np.ndarray
-    labels: tuple[Any, ...]
+    labels: tuple[Hashable, ...]
 
 
-def check_labels(labels: Any, argument: str, *, limited: bool = True) -> tuple[Any, ...]:
+def check_labels(labels: object, argument: str, *, limited: bool = True) -> tuple[Hashable, ...]:
     """Validate the states or symbols that a user declares.
 
     Parameters
@@ -80,7 +80,12 @@ def check_labels(labels: Any, argument: str, *, limited: bool = True) -> tuple[A
 
 
 def encode(
-    column: Column, declared: Any, argument: str, subject: str, where: Place, verbatim: bool = False
+    column: Column,
+    declared: object,
+    argument: str,
+    subject: str,
+    where: Place,
+    verbatim: bool = False,
 ) -> Coded:
     """Code a column by the `declared` labels, or else by its own. `verbatim` skips cleaning."""
     codes, distinct = factorize(column, subject)
@@ -121,10 +126,12 @@ def encode(
     return Coded(recode(codes, [position.get(value, -1) for value in values]), labels)
 
 
-def match(raw: Sequence[Any], values: Sequence[Any], labels: Sequence[Any]) -> list[int]:
+def match(
+    raw: Sequence[Hashable], values: Sequence[Hashable], labels: Sequence[Hashable]
+) -> list[int]:
     """Find each value in `labels` as written, else cleaned, else as a number; -1 if absent."""
     exact = {label: code for code, label in enumerate(labels)}
-    loose: dict[Any, int] = {}
+    loose: dict[Hashable, int] = {}
     for code, label in enumerate(labels):
         key = number_or_self(clean(label))
         loose[key] = -1 if key is None or key in loose else code
@@ -134,14 +141,14 @@ def match(raw: Sequence[Any], values: Sequence[Any], labels: Sequence[Any]) -> l
     ]
 
 
-def whole_numbers(values: list[Any]) -> list[Any]:
+def whole_numbers(values: list[Hashable]) -> list[Hashable]:
     """Turn floats back into integers if all are whole, as after a gap in a column of integers."""
     if all(value.is_integer() for value in values if isinstance(value, float)):
         return [int(value) if isinstance(value, float) else value for value in values]
     return values
 
 
-def sort_labels(labels: Sequence[Any]) -> list[Any]:
+def sort_labels(labels: Sequence[Any]) -> list[Hashable]:
     """Sort labels: by value if all are numbers, even as text; by type first if types are mixed."""
     if all(as_number(label) is not None for label in labels):
         return sorted(labels, key=lambda label: (as_number(label), str(label)))
@@ -161,7 +168,7 @@ def check_plausible(coded: Coded, argument: str, subject: str) -> None:
         used = np.count_nonzero(counts)
         unrepeated = used >= 0.9 * counts.sum()
         what = None
-        # Short of these sizes, a small honest data set looks the same.
+        # With fewer distinct values than these, real labels that seldom repeat would be refused.
         if fractions and (used > 20 or (used >= 10 and unrepeated)):
             what = f"continuous measurements, such as {fractions[0]}. Bin them, or use an emission"
             what += " for numbers such as Normal"
@@ -182,23 +189,25 @@ def _check_size(size: int, subject: str) -> None:
         )
 
 
-def _fold(label: Any) -> Any:
+def _fold(label: Hashable) -> Hashable:
     key = number_or_self(label)
     if not isinstance(key, str):
         return key
     return unicodedata.normalize("NFKC", key).casefold().rstrip(".") or key
 
 
-def find_twins(labels: Sequence[Any]) -> tuple[Any, Any] | None:
+def find_twins(labels: Sequence[Hashable]) -> tuple[Hashable, Hashable] | None:
     """Two labels that differ only by case, a full stop, Unicode form or how a number is written."""
-    seen: dict[Any, Any] = {}
+    seen: dict[Hashable, Hashable] = {}
     for label in labels:
         if (other := seen.setdefault(_fold(label), label)) is not label:
             return other, label
     return None
 
 
-def _undeclared(value: Any, labels: Sequence[Any], argument: str, place: str) -> ValueError:
+def _undeclared(
+    value: Hashable, labels: Sequence[Hashable], argument: str, place: str
+) -> ValueError:
     near = [label for label in labels if _fold(label) == _fold(value)]
     hint = f" ({value!a} and {near[0]!a} are written differently.)" if near else ""
     return ValueError(

@@ -1,10 +1,12 @@
 """Counting an observed chain's moves inside the engine that holds a lazy frame."""
 
+from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import narwhals as nw
 import numpy as np
 import pandas as pd
+from narwhals.dtypes import DType
 
 from .columns import PADDING, as_column, gaps, listing
 from .labels import MAX_LABELS, check_plausible, encode
@@ -17,14 +19,14 @@ class Counts(NamedTuple):
     """Moves between neighbouring steps, and across gaps."""
 
     table: np.ndarray  # (K, K)
-    states: tuple[Any, ...]
+    states: tuple[Hashable, ...]
     longer: np.ndarray = np.zeros((0, 4))  # rows of origin, target, steps apart and count
-    step: Any = None  # the time between steps, if known
+    step: float | str | None = None  # the time between steps, if known
 
 
 def count_lazily(
     data: Any,
-    states: Any,
+    states: object,
     value: Any = None,
     sequence: Any = None,
     time: Any = None,
@@ -90,7 +92,7 @@ def count_lazily(
     return Counts(table, coded.labels, longer[np.lexsort(longer.T)], spacing)
 
 
-def _cleaned(name: str, kind: Any) -> nw.Expr:
+def _cleaned(name: str, kind: DType) -> nw.Expr:
     """The column without padding, and null where it is blank or not finite."""
     column = nw.col(name)
     if kind in (nw.String, nw.Categorical, nw.Enum):
@@ -99,7 +101,7 @@ def _cleaned(name: str, kind: Any) -> nw.Expr:
     return nw.when(column.is_finite()).then(column) if kind.is_float() else column
 
 
-def _without_gaps(frame: nw.LazyFrame, kind: Any, dropped: list[Any]) -> nw.LazyFrame:
+def _without_gaps(frame: nw.LazyFrame, kind: DType, dropped: list[Hashable]) -> nw.LazyFrame:
     """The rows whose state is not null, NaN or among `dropped`. An infinite one is a label."""
     state = nw.col("state")
     frame = frame.drop_nulls("state")
@@ -175,7 +177,7 @@ def _moves(frame: nw.LazyFrame, keys: list[str], marks: list[str]) -> pd.DataFra
     return _collected(table, _MOST_ROWS, "The times are unevenly spaced. Round them to a step.")
 
 
-def _spacing(moves: pd.DataFrame, step: Any, time: Any) -> Any:
+def _spacing(moves: pd.DataFrame, step: Any, time: Any) -> float | str | None:
     """The time between steps, or None where only the times themselves can settle it."""
     lengths, subject = moves["time"].to_numpy(float), f"time= column {time!r}"
     if (lengths == 0).any():
@@ -199,4 +201,4 @@ def _spacing(moves: pd.DataFrame, step: Any, time: Any) -> Any:
             f"{subject} is unevenly spaced, or off the grid of step=. Give a step that divides "
             "the differences, or step='row', or model continuous time with Rates."
         )
-    return None  # rounded fractions, or the ends of months
+    return None  # no exact step: the times are rounded fractions, or the ends of months

@@ -2,7 +2,6 @@
 
 import math
 from numbers import Integral
-from typing import Any
 
 MAX_RESULT_BYTES = 4 * 2**30
 FEWER_DRAWS = "Ask for fewer draws or chains, or merge rare labels."
@@ -19,7 +18,7 @@ def require_room(shape: tuple[int, ...], what: str, way_out: str) -> None:
         )
 
 
-def whole_number(value: Any, argument: str, least: int = 1) -> int:
+def whole_number(value: object, argument: str, least: int = 1) -> int:
     """`value` as an int, if it is a whole number of at least `least`."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise ValueError(f"{argument} must be a whole number of at least {least}, not {value!r}.")

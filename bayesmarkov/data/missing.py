@@ -1,7 +1,6 @@
 """Codes for missing values: those that users name, and those that they seem to have overlooked."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,12 +16,13 @@ _SIGN_SETS = ({-1, 1}, {-1, 0, 1})
 _FEW = 10  # values, among which a lone negative one is no surprise
 
 
-def missing_codes(missing: Any) -> Codes | None:
+def missing_codes(missing: object) -> Codes | None:
     """The user's `missing=` as a tuple of plain values, or None if it was left out."""
     if missing is None:
         return None
-    several = isinstance(missing, Iterable) and not isinstance(missing, str | bytes | Mapping)
-    given = list(missing) if several else [missing]
+    given = [missing]
+    if isinstance(missing, Iterable) and not isinstance(missing, str | bytes | Mapping):
+        given = list(missing)
     if not all(map(pd.api.types.is_scalar, given)):
         raise ValueError(f"missing= must be a value such as -999 or 'NA', or a list: {missing!r}.")
     return tuple(map(plain, given))

@@ -1,10 +1,9 @@
 """Numbers, including those held as text."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from decimal import Decimal
 from numbers import Integral, Real
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,7 +15,7 @@ _INTEGER = re.compile(r"[+-]?\d{1,300}")  # longer ones would overflow a float
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 
-def as_number(value: Any) -> int | float | None:
+def as_number(value: object) -> int | float | None:
     """Return the number that a value is or spells, taking a comma as a decimal mark, or None."""
     if isinstance(value, str):
         text = value.replace("\N{MINUS SIGN}", "-")
@@ -30,13 +29,13 @@ def as_number(value: Any) -> int | float | None:
     return float(value) if isinstance(value, Real | Decimal) else None
 
 
-def number_or_self(value: Any) -> Any:
+def number_or_self(value: Hashable) -> Hashable:
     """Return the number that a value is or spells, or else the value."""
     number = as_number(value)
     return value if number is None else number
 
 
-def check_marks(values: Sequence[Any], subject: str, where: Place) -> None:
+def check_marks(values: Sequence[object], subject: str, where: Place) -> None:
     """Refuse text such as "1,234" unless the other values show what its mark means."""
     texts = {i: value for i, value in enumerate(values) if isinstance(value, str)}
     commas = [text for text in texts.values() if "," in text]

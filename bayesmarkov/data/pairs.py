@@ -34,7 +34,7 @@ def adjacent_pairs(
     codes: np.ndarray, offsets: np.ndarray, n_states: int, moves: np.ndarray | None = None
 ) -> Pairs:
     """Count `codes` (T,), which are -1 at gaps. ``moves[t]`` is the kind of move out of step t."""
-    base = n_states + 1  # the extra code, first after shifting, is the gap
+    base = n_states + 1  # codes are shifted up by 1, so that a gap (-1) becomes 0
     cells = np.multiply(codes[:-1], base, dtype=np.int64)
     cells += codes[1:]
     cells += base + 1

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -17,11 +17,31 @@ from bayesmarkov.data.spacing import even_spacing, insert_gaps
 from bayesmarkov.data.times import Clock, read_clock
 
 
+class SequenceKeywords(TypedDict, total=False):
+    """The keywords of `read` that users give for a chain's states.
+
+    Parameters
+    ----------
+    value, sequence, time : column names, optional
+        A frame's states, and which sequence and time each row belongs to.
+    step : number, frequency or "row", optional
+        The time between steps, where times are unevenly spaced.
+    missing : value or list of values, optional
+        Codes that stand for gaps, such as -999 or "NA".
+    """
+
+    value: Hashable
+    sequence: Hashable | list[Hashable]
+    time: Hashable
+    step: object
+    missing: object
+
+
 def read(
-    data: Any,
+    data: object,
     *,
-    value: Any = None,
-    sequence: Any = None,
+    value: object = None,
+    sequence: object = None,
     time: Hashable | None = None,
     step: Any = None,
     missing: object = None,
@@ -117,7 +137,12 @@ def read(
 
 
 def _read_frame(
-    frame: Frame, value: Any, sequence: Any, time: Any, carried: list[Hashable], vector: bool
+    frame: Frame,
+    value: object,
+    sequence: object,
+    time: Hashable,
+    carried: list[Hashable],
+    vector: bool,
 ) -> tuple[Sequences, Clock | None]:
     if frame.n_rows == 0:
         raise ValueError("data is empty. Give at least one row.")
@@ -173,12 +198,12 @@ def _read_frame(
     return result, clock
 
 
-def _names(names: Any, frame: Frame) -> list[Any]:
+def _names(names: Any, frame: Frame) -> list[Hashable]:
     several = isinstance(names, list) or (isinstance(names, tuple) and names not in frame.names)
     return list(names) if several else [names]
 
 
-def _values(frame: Frame, value: Any, vector: bool) -> Column:
+def _values(frame: Frame, value: object, vector: bool) -> Column:
     names = _names(value, frame)
     if not names or (len(names) > 1 and not vector):
         raise ValueError(f"value= names {len(names)} columns, but this model needs one.")

@@ -35,10 +35,10 @@ class Ruler(NamedTuple):
     marks: np.ndarray
     size: float
     time_at: Callable[[np.ndarray, np.ndarray], pd.Index]
-    stray: Any = False
+    stray: np.ndarray | bool = False
 
 
-def guess_steps(clock: Clock, row: int) -> Iterator[Any]:
+def guess_steps(clock: Clock, row: int) -> Iterator[float | str]:
     """Yield the steps that lead from `row` to the next, calendar units first."""
     pair = clock.ranks[row : row + 2]
     if clock.wall is not None:
@@ -55,13 +55,13 @@ def guess_steps(clock: Clock, row: int) -> Iterator[Any]:
         yield np.diff(_positions(clock.values)[pair]).item()
 
 
-def normal_step(step: Any) -> Any:
+def normal_step(step: object) -> Any:
     """Validate a user's step, and give it as a number or, where one exists, a frequency string."""
     if isinstance(step, datetime.timedelta | np.timedelta64):
         days, rest = divmod(pd.Timedelta(step), pd.Timedelta(days=1))
         step = to_offset(pd.Timedelta(step) if rest else f"{days}D").freqstr
     if isinstance(step, str) and (months := _MONTHS.fullmatch(step)):
-        size: Any = int(months[1] or 1)
+        size: float = int(months[1] or 1)
     elif isinstance(step, Real) and not isinstance(step, bool):
         size = step = plain(step)
     else:
@@ -126,7 +126,7 @@ def _numbered(values: pd.Index, marks: np.ndarray) -> pd.Index:
 
 
 def _duration_ruler(clock: Clock, size: pd.Timedelta, local: bool) -> Ruler:
-    scale: Any = clock.wall if local else clock.values
+    scale: pd.DatetimeIndex | pd.TimedeltaIndex = clock.wall if local else clock.values
     if size % pd.Timedelta(1, scale.unit):  # the step is finer than the column's resolution
         scale = scale.as_unit(size.unit)
 
@@ -139,7 +139,7 @@ def _duration_ruler(clock: Clock, size: pd.Timedelta, local: bool) -> Ruler:
 
 
 def _month_ruler(clock: Clock, offsets: np.ndarray, size: int) -> Ruler:
-    wall: Any = clock.wall
+    wall: pd.DatetimeIndex = clock.wall
     ranks, starts, lengths = clock.ranks, offsets[:-1], np.diff(offsets)
     months = wall.to_numpy().astype("M8[M]").astype(np.int64)
     hour = (wall - wall.normalize()).to_numpy()[ranks]

@@ -133,7 +133,7 @@ class Sequences:
         return "data" if source == "data" else f"column {source!r}"
 
     def labels(
-        self, key: Hashable = VALUE, declared: Any = None, argument: str = "states"
+        self, key: Hashable = VALUE, declared: object = None, argument: str = "states"
     ) -> Coded:
         """Read a column as states or symbols.
 

@@ -1,7 +1,6 @@
 """Times to steps: the check that they are even, and gaps where some were skipped."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -40,7 +39,7 @@ def even_spacing(data: Sequences, clock: Clock, subject: str) -> float | str | N
     )
 
 
-def insert_gaps(data: Sequences, clock: Clock, step: Any, subject: str) -> Sequences:
+def insert_gaps(data: Sequences, clock: Clock, step: float | str, subject: str) -> Sequences:
     """Put each sequence on a grid of `step` from its first time, with gaps at skipped times."""
     ruler = make_ruler(clock, data.offsets, step)
     origin = np.repeat(ruler.marks[data.offsets[:-1]], data.lengths)
@@ -81,7 +80,7 @@ def insert_gaps(data: Sequences, clock: Clock, step: Any, subject: str) -> Seque
     return replace(data, offsets=offsets, times=times[source], columns=columns, rows=rows)
 
 
-def _differs(measured: np.ndarray, expected: Any, ruler: Ruler) -> np.ndarray:
+def _differs(measured: np.ndarray, expected: np.ndarray | float, ruler: Ruler) -> np.ndarray:
     if ruler.marks.dtype.kind != "f" and isinstance(ruler.size, int):
         return measured != expected
     # Floats carry the rounding of their own size, and often that of a file's decimal places.

@@ -89,7 +89,7 @@ def _plain_numbers(numbers: np.ndarray, subject: str) -> pd.Index:
     return pd.Index(numbers.astype(np.int64) if whole else numbers)
 
 
-def _are_increasing_times(categories: list[Any]) -> bool:
+def _are_increasing_times(categories: list[Hashable]) -> bool:
     """Say whether categories have distances of their own, as years do, and not just an order."""
     try:
         return _parse(categories, "time", str)[0].is_monotonic_increasing
@@ -97,7 +97,7 @@ def _are_increasing_times(categories: list[Any]) -> bool:
         return False
 
 
-def _parse(items: list[Any], subject: str, where: Place) -> tuple[pd.Index, Any]:
+def _parse(items: list[Hashable], subject: str, where: Place) -> tuple[pd.Index, Any]:
     """Convert Python values to times, and to wall times where the text has UTC offsets."""
     numbers = [as_number(item) for item in items]
     if None not in numbers:

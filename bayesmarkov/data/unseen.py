@@ -16,7 +16,9 @@ from .times import read_clock
 _DAY = pd.Timedelta(days=1)
 
 
-def blank(n_sequences: int, steps: int, keys: Iterable[Hashable], interval: Any) -> Sequences:
+def blank(
+    n_sequences: int, steps: int, keys: Iterable[Hashable], interval: float | None
+) -> Sequences:
     """Sequences of gaps, `interval` apart if that is given."""
     require_room((n_sequences, steps, 4), "The simulation", "Ask for fewer steps or sequences.")
     size = n_sequences * steps
@@ -33,7 +35,7 @@ def erased(data: Sequences, keys: Iterable[Hashable], kept: np.ndarray) -> Seque
     steps = np.where(kept, np.arange(data.n_steps), -1)
     gaps = np.full(data.n_steps, np.nan)
     columns = {key: taken(data.columns[key], steps) if kept.any() else gaps for key in keys}
-    # Among the few values that are left, an ordinary one might pass for a code.
+    # Skip the search for codes such as -999: among so few values, a real one could look like one.
     return replace(data, columns=data.columns | columns, checks_codes=False)
 
 
@@ -49,7 +51,7 @@ def tails(data: Sequences, starts: np.ndarray) -> Sequences:
     )
 
 
-def _instants(times: Any) -> Any:
+def _instants(times: pd.Index) -> pd.Index:
     return times.to_timestamp() if isinstance(times, pd.PeriodIndex) else times
 
 
@@ -79,7 +81,7 @@ def elapsed(data: Sequences) -> np.ndarray:
     return np.asarray((times - times[0]) / _DAY if times.dtype.kind in "mM" else times, float)
 
 
-def _later_times(data: Sequences, steps: int, interval: Any) -> pd.Index | None:
+def _later_times(data: Sequences, steps: int, interval: float | None) -> pd.Index | None:
     lasts = np.repeat(data.offsets[1:] - 1, steps)
     ahead = np.tile(np.arange(1, steps + 1), len(data.names))
     if data.times is None or isinstance(data.times, pd.CategoricalIndex):
@@ -99,7 +101,7 @@ def extended(
     steps: int,
     future: Sequences | None,
     held: Iterable[Hashable],
-    interval: Any,
+    interval: float | None,
     irregular: bool,
 ) -> Sequences:
     """`data` with `steps` more steps in each sequence.

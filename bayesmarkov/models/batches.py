@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Hashable, Iterable
 from concurrent.futures import Executor
 from dataclasses import replace
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
@@ -13,43 +13,49 @@ from threadpoolctl import threadpool_limits
 from ..data.frames import as_frame
 from ..data.ids import rank_ids
 from ..data.reader import complete_rows
+from ..keywords import documented
 from ..results.comparison import compare
 from ..results.fit import Fit
 from ..sampling.diagnosis import SamplingWarning
+from ..sampling.settings import Settings
 from .hmm import HMM
-from .model import Model
+from .model import FitKeywords, Model
 
 _NEGLIGIBLE = 4.0  # a difference in elpd
 
 
-def _fit(name: Any, model: Model, data: Any, keywords: dict[str, Any]) -> tuple[Fit, list[str]]:
+def _fit(
+    name: Hashable, model: Model, data: object, keywords: FitKeywords
+) -> tuple[Fit, list[str]]:
     try:
         return model.fit_quietly(data, **keywords)
     except ValueError as error:
         raise ValueError(f"In the fit for {name!r}, counting its own rows: {error}") from error
 
 
-def _fit_all(
-    jobs: dict[Any, tuple[Model, Any]], executor: Executor | None, keywords: dict[str, Any]
-) -> dict[Any, tuple[Fit, list[str]]]:
+def _fit_all[Name: Hashable](
+    jobs: dict[Name, tuple[Model, object]], executor: Executor | None, keywords: FitKeywords
+) -> dict[Name, tuple[Fit, list[str]]]:
     seeds = np.random.default_rng(keywords.get("random_seed")).integers(2**63, size=len(jobs))
-    quiet = {} if executor is None else {"progressbar": False}
+    quiet: FitKeywords = {} if executor is None else {"progressbar": False}
     own = [quiet | keywords | {"random_seed": seed} for seed in seeds.tolist()]
     mapped = map if executor is None else executor.map
-    # Fits in threads would restore each other's limits in the wrong order.
+    # Limit BLAS threads once for all fits. The limit is global, so fits that each set and undid
+    # it from their own thread could leave the wrong one in place.
     with threadpool_limits(1, user_api="blas"):
         results = mapped(_fit, list(jobs), *zip(*jobs.values(), strict=True), own)
         return dict(zip(jobs, results, strict=True))
 
 
+@documented(Model.fit, compare, defaults=vars(Settings))
 def choose_states(
     model: HMM,
-    data: Any,
+    data: object,
     states: Iterable[int] = range(1, 6),
     *,
     kind: str | None = None,
     executor: Executor | None = None,
-    **keywords: Any,
+    **keywords: Unpack[FitKeywords],
 ) -> pd.DataFrame:
     """Fit `model` with each number of `states`, and compare the fits.
 
@@ -60,17 +66,16 @@ def choose_states(
     ----------
     model : HMM
         Its own number of states is ignored, so its priors must suit any number.
-    kind : str, optional
-        As for `compare`.
+    states : iterable of int
+        The numbers of states to try.
     executor : concurrent.futures.Executor, optional
         Runs the fits. Results do not depend on it.
-    **keywords
-        Those of `HMM.fit`.
 
     Returns
     -------
     DataFrame
-        The table of `compare`, with `chosen`, whether each fit `sampled_well`, and the `fit`.
+        The table of `compare` by number of states, with `chosen`, whether each fit `sampled_well`,
+        and the `fit`.
     """
     if not isinstance(model, HMM) or not np.iterable(states):
         raise ValueError("Call choose_states(bm.HMM(1, emission), data, range(1, 6)).")
@@ -89,13 +94,30 @@ def choose_states(
     return table.assign(chosen=table.index == chosen, sampled_well=well, fit=pd.Series(fits))
 
 
+@documented(choose_states, defaults=vars(Settings))
 def fit_groups(
-    model: Model, data: Any, by: Hashable, *, executor: Executor | None = None, **keywords: Any
-) -> dict[Any, Fit]:
+    model: Model,
+    data: object,
+    by: Hashable,
+    *,
+    executor: Executor | None = None,
+    **keywords: Unpack[FitKeywords],
+) -> dict[Hashable, Fit]:
     """Fit `model` to each group of a frame's rows by itself.
 
-    Declare `states=` or `symbols=` in the model if a group might lack some. `executor` and
-    `keywords` are as for `choose_states`.
+    Parameters
+    ----------
+    model : MarkovChain or HMM
+        Declare its `states=` or `symbols=` if a group might lack some.
+    data : long frame
+        The rows of all groups.
+    by : column name
+        The group of each row.
+
+    Returns
+    -------
+    dict of Fit
+        By group, in sorted order.
 
     Examples
     --------

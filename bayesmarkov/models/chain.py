@@ -8,6 +8,7 @@ from ..data import Sequences, check_labels, read_counts
 from ..data.lazy import Counts, count_lazily
 from ..data.limits import whole_number
 from ..data.missing import missing_codes
+from ..keywords import documented
 from ..priors.dirichlet import Dirichlet
 from ..priors.named import Stated
 from ..results.fit import Fit
@@ -53,10 +54,11 @@ class MarkovChain(Model):
         ):
             raise ValueError(f"order={self.order} takes a bm.Dirichlet prior and no initial=.")
 
+    @documented(defaults=vars(Settings))
     def fit_counts(
         self, counts: object, *, missing: object = None, **keywords: Unpack[SamplerKeywords]
     ) -> Fit:
-        """Draw from the posterior given counts of moves, with the sampler keywords of `fit`.
+        """Draw from the posterior given counts of moves.
 
         Parameters
         ----------
@@ -64,6 +66,11 @@ class MarkovChain(Model):
             Rows are origins.
         missing : value or list of values, optional
             Labels that stand for gaps, as in `fit`. Their rows and columns are left out.
+
+        Returns
+        -------
+        Fit
+            Its `transition` has the draws, (chain, draw, from_state, to_state).
 
         Examples
         --------

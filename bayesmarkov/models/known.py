@@ -25,9 +25,12 @@ class HiddenChain(Queries):
 
     Parameters
     ----------
-    transition : matrix, TransitionMatrix, or a model from `bayesmarkov.transitions` of numbers
-    emission : (state, symbol) matrix, a family of numbers, or a dict of them by column
+    transition : matrix, TransitionMatrix, or a model from `bayesmarkov.transitions`
+        Rows are origins. A model needs numbers for all its parameters.
+    emission : (state, symbol) matrix, a family, or a dict of them by column
+        A family from `bayesmarkov.emissions` needs numbers for all its parameters.
     initial : probabilities or "stationary"
+        The distribution of each sequence's first state.
     states : labels, optional
         By default the transition matrix's own, or 0 to K - 1.
 
@@ -65,6 +68,7 @@ class HiddenChain(Queries):
 
     @property
     def states(self) -> Labels:
+        """The labels of the states, in order."""
         return self._model.states
 
     def _posterior_on(self, data: Sequences | None) -> Posterior:

@@ -12,6 +12,16 @@ from .hmm import HMM
 def load(path: FilePath) -> Fit:
     """Open a file that `Fit.save` wrote. No code in it is run.
 
+    Parameters
+    ----------
+    path : str or Path
+        A file from this or any earlier release.
+
+    Returns
+    -------
+    Fit
+        With the draws, model, priors and data of the one that was saved.
+
     Examples
     --------
     >>> import pathlib, tempfile

@@ -14,6 +14,7 @@ from ..binding.specification import bind
 from ..data import Sequences
 from ..data.lazy import Counts
 from ..data.missing import missing_codes
+from ..keywords import documented
 from ..priors.dirichlet import Dirichlet
 from ..priors.named import Stated
 from ..results.fit import Fit
@@ -30,6 +31,15 @@ class FitKeywords(DataKeywords, SamplerKeywords, total=False):
     """How to read the data, and how to sample."""
 
 
+_DATA = """
+Parameters
+----------
+data : sequence, list of sequences or long frame
+    Sequences may differ in length. None, NaN and empty text are gaps, which are summed over.
+"""
+
+
+@documented(_DATA, defaults=vars(Settings))
 class Model:
     states: Stated
     transition: Stated
@@ -51,18 +61,31 @@ class Model:
         object.__setattr__(self, "initial", deepcopy(self.initial))
 
     def fit(self, data: object, **keywords: Unpack[FitKeywords]) -> Fit:
-        """Draw from the posterior.
+        """Draw from the posterior, with a `SamplingWarning` for each problem in the draws.
 
-        Parameters
-        ----------
-        data
-            One sequence, a list of sequences of any lengths, or a long data frame. None, NaN and
-            empty text are gaps, which are summed over.
+        Returns
+        -------
+        Fit
+            The draws are in its `idata`, over (chain, draw, ...).
+
+        Examples
+        --------
+        >>> import bayesmarkov as bm
+        >>> days = {"day": [1, 2, 3, 4], "sky": ["sun", "sun", "rain", "sun"]}
+        >>> bm.MarkovChain().fit(days, value="sky", time="day", draws=500)
+        <Fit of a Markov chain with 2 states: 4 x 500 exact draws of transition, stationary>
         """
         return warned(*self.fit_quietly(data, **keywords))
 
     def fit_quietly(self, data: object, **keywords: Unpack[FitKeywords]) -> tuple[Fit, list[str]]:
-        """As `fit`, but returning its sampling problems instead of warning of them."""
+        """As `fit`, but returning its sampling problems instead of warning of them.
+
+        Returns
+        -------
+        fit : Fit
+        problems : list of str
+            Empty if sampling went well.
+        """
         given: dict[str, Any] = dict(keywords)
         names = DataKeywords.__annotations__
         columns = {name: x for name in names if (x := given.pop(name, None)) is not None}
@@ -70,7 +93,12 @@ class Model:
         return fitted(self, self._read(data, columns), columns, settings)
 
     def build(self, data: object, **keywords: Unpack[DataKeywords]) -> "pm.Model":
-        """The `pymc.Model`, to sample or extend by hand. Takes the data keywords of `fit`."""
+        """The PyMC model of this data, to sample or extend by hand.
+
+        Returns
+        -------
+        pymc.Model
+        """
         likelihood = checked(self, self._read(data, dict(keywords)))
         from ..sampling.graph import build_model
 
@@ -94,7 +122,7 @@ def fitted(
     if "missing" in kept:
         kept["missing"] = missing_codes(kept["missing"])  # a copy that can be saved
     if "known_state" in kept and not isinstance(kept["known_state"], str | int):
-        kept["known_state"] = None  # it holds labels, and names no column
+        kept["known_state"] = None  # these are the states themselves, which new data cannot reuse
     if isinstance(data, Counts) and data.step is not None:
         kept["step"] = data.step
     idata = sample(likelihood, settings)

@@ -14,6 +14,7 @@ from ..data import Sequences, check_labels
 from ..data.aligned import STATE_DIMS, coordinate
 from ..data.limits import require_room, whole_number
 from ..kernels.tables import Tables
+from ..keywords import documented
 from ..priors.parameter import Tensor
 from .posterior import Seed, state_probabilities, step_coords
 from .stream import Stream
@@ -34,12 +35,19 @@ def relabel(
 
     Parameters
     ----------
+    idata : DataTree
+        Draws, as `pymc.sample` returns them.
     by : variable name, optional
         States come out by the increasing mean of its first entry. By default it is the first
         variable with one dimension over states that is not a distribution over them.
-    dims : names
+    dims : names, optional
         Every dimension that runs over states, such as ``["mu_dim_0", "A_dim_0", "A_dim_1"]`` if
         the model names none. By default state, from_state and to_state.
+
+    Returns
+    -------
+    DataTree
+        With the dimensions of `idata`, and `relabelling` over (chain, draw, label).
 
     Examples
     --------
@@ -102,6 +110,7 @@ def _state_axes(array: xr.DataArray, dims: list[str]) -> tuple[str, ...]:
     return tuple("state" if dim in dims else "" for dim in array.dims[2:])
 
 
+@documented()
 def hidden_states(
     model: "pm.Model",
     idata: xr.DataTree,
@@ -117,6 +126,7 @@ def hidden_states(
     Parameters
     ----------
     model : pymc.Model
+        The model that was sampled.
     idata : DataTree
         Its draws, relabelled if the states are exchangeable.
     name : str, optional

@@ -12,6 +12,7 @@ from scipy.special import logsumexp
 from ..binding.reader import DataKeywords, Reader
 from ..data import VALUE, Sequences, read
 from ..data.aligned import coordinate
+from ..keywords import documented
 from . import prediction
 from .pointwise import pointwise
 from .posterior import Posterior, Seed, step_coords
@@ -26,22 +27,34 @@ class QueryKeywords(DataKeywords, total=False):
     Parameters
     ----------
     draws : int, optional
-        Use that many evenly spaced draws, as one chain. By default all are used.
-    progressbar : bool, default True
-        Whether work that lasts more than a moment shows its progress.
+        Use that many evenly spaced draws of a fit, as one chain; None uses all. For a
+        `HiddenChain`, it is the number of draws to make.
     """
 
     draws: int | None
     progressbar: bool
 
 
+_SHARED = """
+Parameters
+----------
+data : sequence, list of sequences or long frame, optional
+    By default the fitted data. New data inherits the data keywords that the fit had, and does
+    not reweight the draws.
+path : sequence or list of sequences
+    A hidden state for every step of the data.
+interval : float, optional
+    In continuous time, the time between steps.
+"""
+
+
+@documented(_SHARED, QueryKeywords, defaults={"draws": None, "progressbar": True})
 class Queries(ABC):
     """Methods of every fit, and of `HiddenChain`.
 
-    `data` is by default the fitted data. New data takes the data keywords of `fit`, and inherits
-    those that the fit had. Per-step results run along `step`, sequence after sequence, with
-    `sequence` and `time` coordinates. Probabilities are averaged over the draws, which new data
-    does not reweight. `draws=` takes that many, evenly spaced, as one chain.
+    Per-step results run along `step`, sequence after sequence, with `sequence` and `time`
+    coordinates. Probabilities are averaged over the draws. A `HiddenChain` has no `chain`, and has
+    `draw` only if `draws` is given.
     """
 
     _reader: Reader
@@ -66,7 +79,12 @@ class Queries(ABC):
     # The likelihood
 
     def score(self, data: object = None, **keywords: Unpack[QueryKeywords]) -> xr.DataArray:
-        """Each sequence's log predictive density, (sequence,): the log of its mean likelihood."""
+        """Each sequence's log predictive density: the log of its mean likelihood over the draws.
+
+        Returns
+        -------
+        DataArray, (sequence,)
+        """
         posterior = self._posterior(data, **keywords)
         total = np.full(len(posterior.data.names), -np.inf)
         for _, terms in pointwise(posterior, "sequence").parts:
@@ -78,7 +96,12 @@ class Queries(ABC):
     def log_likelihood(
         self, data: object = None, **keywords: Unpack[QueryKeywords]
     ) -> xr.DataArray:
-        """The log probability of all the data together: one number."""
+        """The log probability of all the data together: the log of its mean over the draws.
+
+        Returns
+        -------
+        DataArray, ()
+        """
         posterior = self._posterior(data, **keywords)
         return _log_mean(pointwise(posterior, "sequence").parts, "log_likelihood")
 
@@ -109,7 +132,12 @@ class Queries(ABC):
     def log_joint(
         self, path: object, data: object = None, **keywords: Unpack[QueryKeywords]
     ) -> xr.DataArray:
-        """log p(path, data), for a `path` with a state for every step."""
+        """log p(path, data): the log of its mean over the draws.
+
+        Returns
+        -------
+        DataArray, ()
+        """
         return _log_mean(self._path_terms(path, data, keywords, given=False), "log_joint")
 
     def path_probability(
@@ -120,30 +148,61 @@ class Queries(ABC):
         log: bool = False,
         **keywords: Unpack[QueryKeywords],
     ) -> xr.DataArray:
-        """p(path | data), or its `log`, which long paths need."""
+        """p(path | data), averaged over the draws.
+
+        Parameters
+        ----------
+        log : bool
+            Give its logarithm, which long paths need.
+
+        Returns
+        -------
+        DataArray, ()
+        """
         found = _log_mean(self._path_terms(path, data, keywords, given=True), "path_probability")
         return found if log else found.copy(data=np.exp(found.values))
 
     # Hidden states
 
     def filter(self, data: object = None, **keywords: Unpack[QueryKeywords]) -> xr.DataArray:
-        """p(state | the data up to its step), (step, state).
+        """p(state | the data up to its step), averaged over the draws.
 
         On the fitted data, the parameters were still learned from all of it.
+
+        Returns
+        -------
+        DataArray, (step, state)
         """
         posterior = self._posterior(data, **keywords)
         return where_defined(posterior, posterior.by_state(posterior.stream.filtered()))
 
     def smooth(self, data: object = None, **keywords: Unpack[QueryKeywords]) -> xr.DataArray:
-        """p(state | all the data), (step, state)."""
+        """p(state | all the data), averaged over the draws.
+
+        Returns
+        -------
+        DataArray, (step, state)
+            Sequence after sequence, with `sequence` and `time` coordinates along `step`.
+
+        Examples
+        --------
+        >>> import bayesmarkov as bm
+        >>> known = bm.HiddenChain([[0.9, 0.1], [0.2, 0.8]], [[0.8, 0.2], [0.3, 0.7]], [0.5, 0.5])
+        >>> known.smooth([0, None, 1]).sel(state=1).values.round(2)
+        array([0.41, 0.5 , 0.6 ])
+        """
         posterior = self._posterior(data, **keywords)
         return where_defined(posterior, posterior.by_state(posterior.stream.smoothed()))
 
     def viterbi(self, data: object = None, **keywords: Unpack[QueryKeywords]) -> xr.DataArray:
-        """The most probable path, (step,).
+        """The most probable path.
 
         For a posterior it is the path whose log probability is highest on average over the
         draws: one path that is possible in every draw. It is not each step's likeliest state.
+
+        Returns
+        -------
+        DataArray of state labels, (step,)
         """
         posterior = self._posterior(data, **keywords)
         space = posterior.model.space
@@ -155,7 +214,13 @@ class Queries(ABC):
     def sample_paths(
         self, data: object = None, *, random_seed: Seed = None, **keywords: Unpack[QueryKeywords]
     ) -> xr.DataArray:
-        """Joint draws of the states given the data, (..., step): one for each draw."""
+        """Joint draws of the states given the data: one path for each draw of the parameters.
+
+        Returns
+        -------
+        DataArray of state labels, (chain, draw, step)
+            For a `HiddenChain`, (step,), or (draw, step) if `draws` is given.
+        """
         posterior = self._posterior(data, **keywords)
         found = posterior.drawn(np.arange(posterior.data.n_steps), random_seed, observed=False)
         return where_defined(posterior, found["states"])
@@ -165,7 +230,13 @@ class Queries(ABC):
     def impute(
         self, data: object = None, *, random_seed: Seed = None, **keywords: Unpack[QueryKeywords]
     ) -> xr.Dataset:
-        """Draws of `states` and the observations, (..., step): the data, with its gaps filled."""
+        """Draws of the data with its gaps filled, and of the states behind it.
+
+        Returns
+        -------
+        Dataset
+            `states` and the observations, (chain, draw, step) for a fit.
+        """
         posterior = self._posterior(data, **keywords)
         return where_defined(
             posterior, posterior.drawn(np.arange(posterior.data.n_steps), random_seed)
@@ -185,16 +256,16 @@ class Queries(ABC):
 
         Parameters
         ----------
+        steps : int
+            How far to look past the end of each sequence.
         future : frame, optional
             Covariates, and times if you like, for those steps: for each sequence, or once for all.
-        interval : float, optional
-            In continuous time, the time between steps.
 
         Returns
         -------
         Dataset
-            Draws of `states` and the observations, (..., step), and the exact `probability` of
-            each state, (step, state). The coordinate `horizon` counts from 1.
+            Draws of `states` and the observations, (chain, draw, step) for a fit, and the exact
+            `probability` of each state, (step, state). The coordinate `horizon` counts from 1.
         """
         posterior = self._posterior(data, **keywords)
         placing = {
@@ -215,18 +286,23 @@ class Queries(ABC):
         progressbar: bool = True,
         **keywords: Unpack[DataKeywords],
     ) -> xr.Dataset:
-        """New `states` and observations, (..., step): one data set for each draw.
+        """New states and observations: one data set for each draw.
 
         Parameters
         ----------
-        steps, sequences : int
-            The size of a data set. Without `steps`, it has the lengths, times and covariates of
-            `data`, and keeps any first values that the model conditions on.
+        steps : int, optional
+            The length of each sequence. Without it, a data set has the lengths, times and
+            covariates of `data`, and keeps any first values that the model conditions on.
+        sequences : int
+            How many sequences of `steps` steps a data set has.
         start : state or probabilities, optional
             In place of the initial distribution. A chain that has none starts as the fitted
             sequences did.
-        interval : float, optional
-            In continuous time, the time between steps.
+
+        Returns
+        -------
+        Dataset
+            `states` and the observations, (chain, draw, step) for a fit.
         """
         if steps is not None and data is not None:
             raise ValueError("steps and data both set the length. Give one of them.")

@@ -9,14 +9,16 @@ import pandas as pd
 from ..binding.counted import Counted
 from ..binding.model import KNOWN
 from ..data.aligned import coordinate
+from ..keywords import documented
 from ..queries.methods import posterior_of
 from ..queries.posterior import Posterior
 from .fit import Fit
 from .validation import KIND_NAMES, default_kind, leave_out
 
 
-def compare(
-    fits: Mapping[Hashable, Fit] | Iterable[Fit], kind: str | None = None, progressbar: bool = True
+@documented()
+def compare[Name: Hashable](
+    fits: Mapping[Name, Fit] | Iterable[Fit], kind: str | None = None, progressbar: bool = True
 ) -> pd.DataFrame:
     """Rank fits of the same data by ArviZ's Pareto-smoothed cross-validation, best first.
 
@@ -25,6 +27,7 @@ def compare(
     Parameters
     ----------
     fits : dict or list of Fit
+        The keys, or the positions, name the table's rows.
     kind : {"observation", "sequence", "one_step"}, optional
         What is left out: one observation, given all others before and after it; one sequence;
         or one observation's term given only the earlier ones. By default an observation, or a
@@ -46,7 +49,9 @@ def compare(
     import arviz as az
 
     fits = fits if np.iterable(fits) else ()
-    named: dict[Hashable, Fit] = dict(fits if isinstance(fits, Mapping) else enumerate(fits))
+    named: dict[Hashable, Fit] = dict(
+        fits.items() if isinstance(fits, Mapping) else enumerate(fits)
+    )
     if not named or not all(isinstance(fit, Fit) for fit in named.values()):
         raise ValueError(
             "fits must be a dict of fits by name, such as {'two': fit2, 'three': fit3}."

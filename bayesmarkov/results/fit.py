@@ -18,6 +18,7 @@ from ..binding.reader import DataKeywords, Reader
 from ..data import Sequences
 from ..data.aligned import Labels
 from ..data.limits import whole_number
+from ..keywords import documented
 from ..priors.parameter import DRAW_KEYS
 from ..queries import matrices
 from ..queries.methods import Queries
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     from .plots import Plots
 
 
+@documented(Queries.smooth)
 class Fit(Queries):
     """Posterior draws, with the model and data that they came from.
 
@@ -80,7 +82,8 @@ class Fit(Queries):
                 f"idata's posterior has no draws of {lost}. Put them back, or fit again."
             )
         lead = {dim: draws.coords[dim].values for dim in ("chain", "draw")}
-        # A key follows its draw's labels, and so stays with it when others are left out.
+        # Seed each draw from its chain and draw labels, so that what is drawn later for it, such
+        # as a new subject's effects, stays the same when other draws are dropped from idata.
         seed = np.uint64(crc32(str(draws.attrs.get("random_seed")).encode()))
         chains, steps = map(pd.util.hash_array, lead.values())
         keys = (3 * chains[:, None] + steps + seed).astype(np.int64).reshape(-1, 1)
@@ -98,10 +101,20 @@ class Fit(Queries):
     def transition_at(
         self, frame: object = None, interval: ArrayLike | None = None
     ) -> TransitionMatrix:
-        """The matrix at each row of `frame`: (chain, draw, row, from_state, to_state).
+        """The transition matrix at each row of `frame`.
 
-        `frame` holds covariates or subjects; a subject that was not fitted is a new one. In
-        continuous time, `interval` is the time that passes, and `frame` may be left out.
+        Parameters
+        ----------
+        frame : frame, optional
+            Covariates or subjects; a subject that was not fitted is a new one. In continuous time
+            with no covariates it may be left out.
+        interval : float or list of floats, optional
+            The time that passes. It is needed in continuous time, and only there.
+
+        Returns
+        -------
+        TransitionMatrix, (chain, draw, row, from_state, to_state)
+            With no `row` if `frame` is left out, and with `interval` if there are several.
         """
         return matrices.matrices_at(self._posterior(), frame, interval)
 
@@ -111,13 +124,34 @@ class Fit(Queries):
         return self.rates_at(None)
 
     def rates_at(self, frame: object) -> RateMatrix:
-        """A continuous-time chain at each `row` of the covariates in `frame`."""
+        """A continuous-time chain at each row of `frame`.
+
+        Parameters
+        ----------
+        frame : frame
+            The covariates that the rates depend on.
+
+        Returns
+        -------
+        RateMatrix, (chain, draw, row, from_state, to_state)
+        """
         return matrices.rates_at(self._posterior(), frame)
 
     # The draws
 
     def summary(self, **options: Any) -> pd.DataFrame:
-        """Means, intervals and diagnostics of every entry; keywords go to `arviz.summary`."""
+        """Means, intervals and diagnostics of the draws.
+
+        Parameters
+        ----------
+        **options
+            Forwarded to `arviz.summary`, such as ``var_names`` or ``ci_prob``.
+
+        Returns
+        -------
+        DataFrame
+            One row for each entry of each posterior variable.
+        """
         import arviz as az
 
         # Entries that the prior fixes have no R-hat.
@@ -125,12 +159,25 @@ class Fit(Queries):
             return az.summary(self.idata, **options)
 
     def diagnose(self) -> str:
-        """Problems with the draws in plain words, one a line, with what to try."""
+        """Problems with the draws in plain words, with what to try.
+
+        Returns
+        -------
+        str
+            One problem a line, or "Sampling went well.", and then any remarks on the data.
+        """
         problems = sampling_problems(self.idata) or ["Sampling went well."]
         return "\n".join(problems + self._likelihood.remarks())
 
     def check(self, progressbar: bool = True) -> "Check":
-        """Compare the posterior means with those of an independent, deterministic solver."""
+        """Compare the posterior means with those of an independent, deterministic solver.
+
+        Returns
+        -------
+        Check
+            Its `verdict` is "agree", "disagree" or "inconclusive", its `reason` says why, and its
+            `table` has a row for each entry checked.
+        """
         from .check import check
 
         return check(self._posterior(progressbar=progressbar), self.idata)
@@ -140,13 +187,32 @@ class Fit(Queries):
     def sample_posterior_predictive(
         self, draws: int | None = None, random_seed: Seed = None, progressbar: bool = True
     ) -> xr.DataTree:
-        """Add the groups `posterior_predictive` and `observed_data` to `idata`, and return it."""
+        """Simulate the fitted data again from each draw, for ArviZ.
+
+        Returns
+        -------
+        DataTree
+            `idata`, with the new groups `posterior_predictive`, (chain, draw, step), and
+            `observed_data`, (step,).
+        """
         return self._predict("posterior", self._posterior(None, draws, progressbar), random_seed)
 
     def sample_prior_predictive(
         self, draws: int = 500, random_seed: Seed = None, progressbar: bool = True
     ) -> xr.DataTree:
-        """Add the groups `prior`, `prior_predictive` and `observed_data`, and return `idata`."""
+        """Draw parameters from the prior, and from each draw data like the fitted, for ArviZ.
+
+        Parameters
+        ----------
+        draws : int
+            How many to take from the prior.
+
+        Returns
+        -------
+        DataTree
+            `idata`, with the new groups `prior`, `prior_predictive`, (chain, draw, step) in one
+            chain, and `observed_data`, (step,).
+        """
         rng, fitted = np.random.default_rng(random_seed), self._posterior()
         model = replace(fitted.model, transition=fitted.model.transition.before_data())
         values = model.prior_draws(rng, (1, whole_number(draws, "draws")))
@@ -169,9 +235,17 @@ class Fit(Queries):
     def compute_log_likelihood(
         self, kind: str | None = None, progressbar: bool = True
     ) -> xr.DataTree:
-        """Add the group `log_likelihood` to `idata`, for `arviz.loo`, and return `idata`.
+        """The pointwise log-likelihood, for `arviz.loo`.
 
-        `kind` is as for `bayesmarkov.compare`.
+        Parameters
+        ----------
+        kind : {"observation", "sequence", "one_step"}, optional
+            What each term leaves out, as for `bayesmarkov.compare`.
+
+        Returns
+        -------
+        DataTree
+            `idata`, with the new group `log_likelihood`, (chain, draw, step or sequence).
         """
         from .validation import log_likelihood_group
 
@@ -181,7 +255,19 @@ class Fit(Queries):
         return self.idata
 
     def log_marginal_likelihood(self) -> float:
-        """The exact log probability of the data under the prior, for a conjugate chain."""
+        """The exact log probability of the data under the prior, for a conjugate chain.
+
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> import bayesmarkov as bm
+        >>> fit = bm.MarkovChain().fit("aab")
+        >>> round(float(np.exp(fit.log_marginal_likelihood())), 4)  # 1/2 for a to a, then 1/3
+        0.1667
+        """
         if not isinstance(self._likelihood, Counted) or self._likelihood.conjugate is None:
             raise ValueError(
                 "The marginal likelihood is exact only for a conjugate chain. Use bm.compare."
@@ -197,9 +283,14 @@ class Fit(Queries):
         progressbar: bool = True,
         **keywords: Unpack[DataKeywords],
     ) -> xr.Dataset:
-        """One-step pseudo-residuals (step,) of each channel: standard normal if the model is right.
+        """One-step pseudo-residuals, which are standard normal if the model is right.
 
         They are randomised for discrete data, and NaN where the model predicts nothing.
+
+        Returns
+        -------
+        Dataset
+            A variable for each observed column, (step,), with one more dimension for a vector.
         """
         from .criticism import residuals
 
@@ -211,8 +302,21 @@ class Fit(Queries):
     def fit_checks(
         self, draws: int = 400, random_seed: Seed = None, progressbar: bool = True
     ) -> pd.DataFrame:
-        """Whether the data looks like the model's: residuals, dwell times, transition counts,
-        autocorrelation and Chapman-Kolmogorov, each with a `p_value` and whether it `passes`.
+        """Whether the data looks like data from the model.
+
+        The checks are on residuals, dwell times, transition counts, autocorrelation and the
+        Chapman-Kolmogorov equations.
+
+        Parameters
+        ----------
+        draws : int
+            The most data sets to simulate. A number too small for the p-values is raised.
+
+        Returns
+        -------
+        DataFrame
+            A row for each `check` and what it is `of`, with its `p_value`, whether it `passes`,
+            and the statistic that strays `farthest`.
         """
         from .criticism import FEWEST_DRAWS, fit_checks
 
@@ -222,7 +326,18 @@ class Fit(Queries):
         return fit_checks(posterior, np.random.default_rng(random_seed))
 
     def prior_sensitivity(self, **options: Any) -> pd.DataFrame:
-        """ArviZ's power-scaling summary: how much each entry leans on the prior and on the data."""
+        """How much each entry leans on the prior and on the data, by ArviZ's power scaling.
+
+        Parameters
+        ----------
+        **options
+            Forwarded to `arviz.psense_summary`, such as ``var_names`` or ``threshold``.
+
+        Returns
+        -------
+        DataFrame
+            One row for each entry that varies.
+        """
         from .sensitivity import prior_sensitivity
 
         return prior_sensitivity(self._posterior(), self.idata, **options)
@@ -237,13 +352,25 @@ class Fit(Queries):
         return Plots(self._posterior())
 
     def report(self, path: FilePath) -> None:
-        """Write one self-contained HTML page: verdict, model, estimates, diagnostics and checks."""
+        """Write one self-contained HTML page: verdict, model, estimates, diagnostics and checks.
+
+        Parameters
+        ----------
+        path : str or Path
+            A file that is there already is replaced.
+        """
         from .report import write_report
 
         write_report(self._posterior(), self.idata, path)
 
     def save(self, path: FilePath) -> None:
-        """Write one netCDF file, which `bayesmarkov.load`, xarray and ArviZ open."""
+        """Write one netCDF file, which `bayesmarkov.load`, xarray and ArviZ open.
+
+        Parameters
+        ----------
+        path : str or Path
+            A file that is there already is replaced. The new one holds the data too.
+        """
         from .storage import save
 
         save(self._likelihood, self._reader.keywords, self.idata, path)

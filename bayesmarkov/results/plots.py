@@ -17,7 +17,9 @@ from ..data import VALUE
 from ..data.aligned import coordinate
 from ..data.columns import listing
 from ..emissions.channel import Channel
+from ..keywords import documented
 from ..queries.matrices import matrices_at, rates_at, single_matrix
+from ..queries.methods import Queries
 from ..queries.posterior import Posterior, Seed
 from ..queries.prediction import forecast
 from . import drawing
@@ -40,12 +42,24 @@ def _times(values: np.ndarray | pd.Index) -> np.ndarray | pd.Index:
     return index if index.dtype.kind in "iufM" else np.arange(len(index))
 
 
-class Plots:
-    """Each method draws on `ax`, or on a new figure, and returns the axes.
+_SHARED = """
+Parameters
+----------
+ax : Axes, optional
+    Where to draw; by default on a new figure.
+column : column name, optional
+    Which of a dict of emissions to show; by default the first.
+sequence : label, optional
+    Which sequence to show; by default the first.
+frame : frame, optional
+    Covariates or a subject, in its first row. By default the transitions are those at average
+    covariates, or of the population.
+"""
 
-    `column` picks a channel of a dict of emissions, and `sequence` a sequence by its name. By
-    default each is the first. Intervals hold 90%.
-    """
+
+@documented(_SHARED, Queries.forecast)
+class Plots:
+    """The figures of a fit, as in ``fit.plot.transition()``. Intervals hold 90%."""
 
     def __init__(self, posterior: Posterior) -> None:
         self._posterior, self._model = posterior, posterior.model
@@ -82,8 +96,11 @@ class Plots:
         return draws, "probability"
 
     def transition(self, frame: object = None, ax: Axes | None = None) -> Axes:
-        """A heat map of the transitions or rates: at the first row of `frame`, or else at average
-        covariates or for the population.
+        """A heat map of the transition probabilities or rates, with intervals.
+
+        Returns
+        -------
+        Axes
         """
         draws, what = self._moves(frame)
         side = min(3.2 + 0.35 * len(self._model.states), 7)
@@ -94,7 +111,12 @@ class Plots:
         return ax
 
     def emission(self, column: Hashable = None, ax: Axes | None = None) -> Axes:
-        """A heat map of a categorical emission."""
+        """A heat map of a categorical emission.
+
+        Returns
+        -------
+        Axes
+        """
         channel = self._channel(column)
         if channel.labels is None or not channel.parameters:
             raise ValueError("Only a categorical emission is a matrix. Use plot.densities().")
@@ -105,7 +127,17 @@ class Plots:
         return ax
 
     def diagram(self, frame: object = None, least: float = 0.1, ax: Axes | None = None) -> Axes:
-        """States, and the mean moves that take at least the share `least` of a state's exits."""
+        """The states, with an arrow for each common move at its posterior mean.
+
+        Parameters
+        ----------
+        least : float
+            Show the moves that take at least this share of a state's exits.
+
+        Returns
+        -------
+        Axes
+        """
         if self._model.space.origins != self._model.states:
             raise ValueError("A state diagram needs order=1. Use plot.transition().")
         weights = np.nan_to_num(self._moves(frame)[0]).mean(0)
@@ -116,7 +148,12 @@ class Plots:
         return ax
 
     def stationary(self, ax: Axes | None = None) -> Axes:
-        """The long-run share of each state."""
+        """The long-run share of each state.
+
+        Returns
+        -------
+        Axes
+        """
         posterior, model = self._posterior, self._model
         chain = (
             rates_at(posterior, None) if model.transition.irregular else single_matrix(posterior)
@@ -152,7 +189,17 @@ class Plots:
         draws: int = 200,
         ax: Axes | None = None,
     ) -> Axes:
-        """Those `steps` of a sequence, over the smoothed probability of each state."""
+        """A sequence, over the smoothed probability of each state.
+
+        Parameters
+        ----------
+        steps : slice or int
+            Which steps of the sequence to show, or how many from its start.
+
+        Returns
+        -------
+        Axes
+        """
         posterior = self._posterior.thinned(draws)
         steps = steps if isinstance(steps, slice) else slice(steps)
         own = range(posterior.data.n_steps)[self._sequence(posterior, sequence)[1]][steps]
@@ -181,6 +228,10 @@ class Plots:
         """The data, under each state's emission times its share of the steps, and their sum.
 
         A vector shows its first dimension, and a regression its density over the fitted terms.
+
+        Returns
+        -------
+        Axes
         """
         posterior, channel = self._posterior.thinned(draws), self._channel(column)
         if not self._model.emissions:
@@ -233,9 +284,11 @@ class Plots:
         random_seed: Seed = None,
         progressbar: bool = True,
     ) -> Axes:
-        """The end of a sequence and a fan of 50% and 90% intervals; for labels, the chance of each.
+        """A sequence's end and a fan of 50% and 90% intervals; for labels, the chance of each.
 
-        The keywords after `ax` are those of `Fit.forecast`.
+        Returns
+        -------
+        Axes
         """
         posterior, channel = (
             replace(self._posterior.thinned(draws), progressbar=progressbar),
@@ -284,7 +337,12 @@ class Plots:
         progressbar: bool = True,
         **keywords: Unpack[DataKeywords],
     ) -> Axes:
-        """Pseudo-residuals against normal quantiles, with a pointwise band for a right model."""
+        """Pseudo-residuals against normal quantiles, with a pointwise band for a right model.
+
+        Returns
+        -------
+        Axes
+        """
         posterior = replace(self._posterior.thinned(draws), progressbar=progressbar)
         if data is not None:
             posterior = posterior.on(posterior.reader.read(data, **keywords))
@@ -314,10 +372,22 @@ class Plots:
         ax: Axes | None = None,
         **held: object,
     ) -> Axes:
-        """The probability of each move out of `from_state` against a covariate.
+        """The probability of each move out of a state, against a covariate.
 
-        Others stay at their median or commonest value, or as given by keyword. In continuous
-        time, the probabilities are those over `interval`.
+        Parameters
+        ----------
+        name : column name
+            The covariate along the horizontal axis.
+        from_state : state, optional
+            The origin of the moves; by default the first state.
+        interval : float, optional
+            In continuous time, the time over which the probabilities are taken.
+        **held
+            Values of other covariates, by name. The rest stay at their median or commonest value.
+
+        Returns
+        -------
+        Axes
         """
         posterior, columns = self._posterior, self._posterior.reader.transition_columns
         if name not in columns or set(held) - set(columns):

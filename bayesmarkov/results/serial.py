@@ -3,7 +3,7 @@
 import datetime
 import re
 import reprlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import fields, is_dataclass
 from decimal import Decimal
 from typing import Any
@@ -18,12 +18,13 @@ from ..priors.named import is_distribution
 from .zones import StoredZone, zone_from_json, zone_to_json
 
 type Note = dict[str, Any]
+"""JSON that says how to read stored numbers back: as labels, times, or a group of variables."""
 
 _NULLABLE = re.compile(r"U?Int(8|16|32|64)|boolean|str|string")
 _CONTAINERS = ("tuple", "dict", "array", "series", "frame")
 
 # By tag: a type, its value as simpler ones, and the way back. Subclasses come first.
-_TYPES: dict[str, tuple[Any, Callable, Callable]] = {
+_TYPES: dict[str, tuple[type, Callable, Callable]] = {
     "tuple": (tuple, list, tuple),
     "range": (range, lambda x: [x.start, x.stop, x.step], lambda x: range(*x)),
     "dict": (Mapping, lambda x: [list(item) for item in x.items()], dict),
@@ -58,7 +59,7 @@ _TYPES: dict[str, tuple[Any, Callable, Callable]] = {
 }
 
 
-def _axis(index: pd.Index) -> Any:
+def _axis(index: pd.Index) -> Sequence[Hashable]:
     return (
         range(index.start, index.stop, index.step)
         if isinstance(index, pd.RangeIndex)
@@ -66,7 +67,9 @@ def _axis(index: pd.Index) -> Any:
     )
 
 
-def _frame(rows: list[list[Any]], index: Any, columns: Any) -> pd.DataFrame:
+def _frame(
+    rows: list[list[Any]], index: Sequence[Hashable], columns: Sequence[Hashable]
+) -> pd.DataFrame:
     if np.shape(rows) != (len(index), len(columns)):  # pandas would fill any shape
         raise ValueError("a table does not have the shape of its labels")
     return pd.DataFrame(rows, index, columns)
@@ -90,7 +93,7 @@ def _decimal(text: str) -> Decimal:
     return Decimal(text)
 
 
-def _frequency(offset: Any) -> str:
+def _frequency(offset: pd.offsets.BaseOffset) -> str:
     if pd.tseries.frequencies.to_offset(offset.freqstr) != offset:
         raise ValueError(f"the step {offset!r} has no name as a pandas frequency")
     return offset.freqstr
@@ -101,7 +104,7 @@ def to_json(value: Any) -> Any:
     value = plain(value)
     if value is None or type(value) in (bool, int, float, str):
         return value
-    # The type of an array of labels could not be told from its values.
+    # An array of labels or times is stored as a list, since np.array could not restore its dtype.
     labels = isinstance(value, np.ndarray) and value.dtype.kind in "OmM" and value.ndim
     if labels or isinstance(value, list):
         return [to_json(item) for item in value]
@@ -121,7 +124,7 @@ def to_json(value: Any) -> Any:
     raise ValueError(f"a {type(value).__name__} cannot be stored without running code to read it")
 
 
-def from_json(value: Any, classes: Mapping[str, type]) -> Any:
+def from_json(value: object, classes: Mapping[str, type]) -> Any:
     """The inverse of `to_json`. It builds only its own types and those in `classes`."""
     if isinstance(value, list):
         return [from_json(item, classes) for item in value]

@@ -2,7 +2,7 @@
 
 import io
 import json
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
@@ -25,7 +25,7 @@ from ..priors.named import Named
 from ..queries.posterior import drawn_values
 from .files import FilePath, replacing
 from .migration import defaults_of_format_1, from_format_1
-from .serial import from_json, pack, to_json, unpack
+from .serial import Note, from_json, pack, to_json, unpack
 
 FORMAT = 2
 _MOST_IN_RANGES = 1_000_000
@@ -33,7 +33,7 @@ _VERSION, _CONTENTS, _DATA = "bayesmarkov_format", "bayesmarkov", "/bayesmarkov_
 
 
 def save(
-    likelihood: Likelihood, keywords: dict[str, Any], idata: xr.DataTree, path: FilePath
+    likelihood: Likelihood, keywords: Mapping[str, object], idata: xr.DataTree, path: FilePath
 ) -> None:
     model = likelihood.model
     try:
@@ -62,11 +62,11 @@ def save(
         partial.write_bytes(memory.getvalue())
 
 
-def _readable(label: Any) -> str:
+def _readable(label: object) -> str:
     return str(label).encode(errors="replace").decode().replace("\0", "")
 
 
-def _packed(group: xr.Dataset) -> tuple[xr.Dataset, dict[str, Any]]:
+def _packed(group: xr.Dataset) -> tuple[xr.Dataset, Note]:
     variables, notes = {}, {}
     for name, variable in group.variables.items():
         indexed = name in group.indexes
@@ -91,7 +91,7 @@ def _packed(group: xr.Dataset) -> tuple[xr.Dataset, dict[str, Any]]:
     return packed, {"variables": notes, "attrs": to_json(group.attrs)}
 
 
-def _unpacked(group: xr.Dataset, notes: dict[str, Any]) -> xr.Dataset:
+def _unpacked(group: xr.Dataset, notes: Note) -> xr.Dataset:
     variables = {}
     for name in group.variables:
         note = notes["variables"][name]
@@ -102,12 +102,12 @@ def _unpacked(group: xr.Dataset, notes: dict[str, Any]) -> xr.Dataset:
     return xr.Dataset(variables, attrs=from_json(notes["attrs"], {})).set_coords(list(group.coords))
 
 
-def _packed_data(likelihood: Likelihood) -> tuple[xr.Dataset, dict[str, Any]]:
+def _packed_data(likelihood: Likelihood) -> tuple[xr.Dataset, Note]:
     data = likelihood.data
     if isinstance(likelihood, Tallied):
         counts = likelihood.given
         arrays: dict[str, Any] = {"counts": counts.table, "longer": counts.longer}
-        facts: dict[str, Any] = {"states": likelihood.model.states}
+        facts: dict[str, object] = {"states": likelihood.model.states}
     else:
         arrays = {name: getattr(data, name) for name in ("offsets", "names", "times", "rows")}
         arrays |= {f"column_{i}": column for i, column in enumerate(data.columns.values())}
@@ -121,8 +121,10 @@ def _packed_data(likelihood: Likelihood) -> tuple[xr.Dataset, dict[str, Any]]:
     return xr.Dataset(variables), {"variables": notes, "facts": to_json(facts)}
 
 
-def _unpacked_data(group: xr.Dataset, notes: dict[str, Any]) -> Sequences | Counts:
-    arrays: dict[Any, Any] = {k: unpack(x.values, notes["variables"][k]) for k, x in group.items()}
+def _unpacked_data(group: xr.Dataset, notes: Note) -> Sequences | Counts:
+    arrays: dict[Hashable, Any] = {
+        k: unpack(x.values, notes["variables"][k]) for k, x in group.items()
+    }
     facts = from_json(notes["facts"], {})
     if "counts" in arrays:
         counts = Counts(arrays["counts"], facts["states"], arrays["longer"])
@@ -168,7 +170,7 @@ def _parsed(text: str) -> dict[str, Any]:
     """The JSON, unless its few characters stand for ranges that would fill the memory."""
     total = 0
 
-    def counted(node: dict[str, Any]) -> dict[str, Any]:
+    def counted(node: dict[str, object]) -> dict[str, object]:
         nonlocal total
         if isinstance(ends := node.get("range"), list):
             total += len(range(*ends))

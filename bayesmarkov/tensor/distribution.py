@@ -1,7 +1,5 @@
 """A hidden Markov model as a PyMC distribution."""
 
-from typing import Any
-
 import numpy as np
 import pymc as pm
 import pytensor
@@ -16,13 +14,17 @@ from pymc.distributions.shape_utils import (
 )
 from pymc.logprob.abstract import _logprob
 from pymc.util import check_dist_not_registered
+from pytensor.graph import Apply, Variable
+from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.utils import normalize_size_param
 
+from ..keywords import documented
+from .dispatch import TensorLike, Variables
 from .marginal import checked_lengths, float_tensor, hmm_logp, move_indices
 from .stationary import stationary_distribution
 
 
-def _pick(weights: Any, uniform: Any) -> Any:
+def _pick(weights: TensorVariable, uniform: TensorVariable) -> TensorVariable:
     sums = weights.cumsum(-1)
     return (sums[..., :-1] <= uniform[..., None] * sums[..., -1:]).sum(-1)
 
@@ -38,13 +40,13 @@ class HiddenMarkovRV(pm.SymbolicRandomVariable):
     @classmethod
     def rv_op(
         cls,
-        initial: Any,
-        transition: Any,
-        lengths: Any,
-        emission: Any,
+        initial: TensorVariable,
+        transition: TensorVariable,
+        lengths: TensorVariable,
+        emission: TensorVariable,
         dtype: str,
-        size: Any = None,
-    ) -> Any:
+        size: TensorLike | None = None,
+    ) -> TensorVariable:
         n_event = emission.owner.op.ndim_supp
         own = tuple(emission.shape)[: emission.ndim - n_event]
         if rv_size_is_none(size := normalize_size_param(size)):
@@ -52,7 +54,7 @@ class HiddenMarkovRV(pm.SymbolicRandomVariable):
             size = pt.broadcast_shape(*shapes, arrays_are_shapes=True) if any(shapes) else ()
         emission = change_dist_size(emission, (*size, *own[-2:]))
         rng = pt.random.shared_rng(seed=None)
-        inputs: Any = [x.type() for x in (rng, initial, transition, lengths, emission)]
+        inputs = [x.type() for x in (rng, initial, transition, lengths, emission)]
         return cls(
             inputs=inputs,
             outputs=cls._simulated(n_event, dtype, *inputs),
@@ -63,8 +65,14 @@ class HiddenMarkovRV(pm.SymbolicRandomVariable):
 
     @staticmethod
     def _simulated(
-        n_event: int, dtype: str, rng: Any, initial: Any, matrices: Any, lengths: Any, emitted: Any
-    ) -> list[Any]:
+        n_event: int,
+        dtype: str,
+        rng: Variable,
+        initial: TensorVariable,
+        matrices: TensorVariable,
+        lengths: TensorVariable,
+        emitted: TensorVariable,
+    ) -> list[TensorVariable]:
         axis = emitted.ndim - n_event - 2
         *batch, n_steps = tuple(emitted.shape)[: axis + 1]
         next_rng, uniforms = pt.random.uniform(
@@ -73,7 +81,14 @@ class HiddenMarkovRV(pm.SymbolicRandomVariable):
         opens = pt.zeros((n_steps,))[lengths.cumsum() - lengths].set(1)
         arrivals = pt.clip(pt.arange(n_steps) - 1, 0, matrices.shape[-3] - 1)
 
-        def step(opening: Any, move: Any, uniform: Any, state: Any, first: Any, table: Any) -> Any:
+        def step(
+            opening: TensorVariable,
+            move: TensorVariable,
+            uniform: TensorVariable,
+            state: TensorVariable,
+            first: TensorVariable,
+            table: TensorVariable,
+        ) -> TensorVariable:
             here = pt.eq(state[..., None], pt.arange(table.shape[-1]))
             row = (here[..., None] * table[..., move, :, :]).sum(-2)
             return pt.specify_shape(
@@ -91,7 +106,7 @@ class HiddenMarkovRV(pm.SymbolicRandomVariable):
         chosen = pt.take_along_axis(emitted, index, axis=axis + 1).squeeze(axis + 1)
         return [next_rng, chosen.astype(dtype)]
 
-    def update(self, node: Any) -> dict[Any, Any]:
+    def update(self, node: Apply) -> dict[Variable, Variable]:
         return {node.inputs[0]: node.outputs[0]}
 
 
@@ -103,15 +118,20 @@ class HiddenMarkov(pm.Distribution):
 
     Parameters
     ----------
+    name : str
+        The variable's name in the model.
     transition : tensor_like, (K, K) or (..., T or T - 1, K, K)
         Matrix t leads from step t to t + 1.
     initial : tensor_like (..., K), or "stationary"
+        The distribution of the first state.
     emission : a distribution from ``.dist()``
         Its last batch axis is the state, and any before that is time.
     lengths : (N,) int, optional
         Of several sequences that stand one after another along time.
     steps : int, optional
         The length of time, unless it follows from `shape`, `dims`, `observed` or `lengths`.
+    **kwargs
+        Those of every PyMC distribution, such as `observed`, `dims` and `shape`.
 
     Examples
     --------
@@ -127,18 +147,20 @@ class HiddenMarkov(pm.Distribution):
     def __new__(
         cls,
         name: str,
-        transition: Any,
-        initial: Any,
-        emission: Any,
-        steps: Any = None,
-        **kwargs: Any,
-    ) -> Any:
-        observed = kwargs.get("observed")
+        transition: TensorLike,
+        initial: TensorLike | str,
+        emission: TensorVariable,
+        steps: TensorLike | None = None,
+        *,
+        lengths: TensorLike | None = None,
+        **kwargs: object,
+    ) -> TensorVariable:
+        observed: TensorLike = kwargs.get("observed")
         n_event = _checked(emission).owner.op.ndim_supp
         if observed is not None and not hasattr(observed, "owner"):
             values = _checked_observations(observed, emission, n_event)
             if np.isnan(values).any():
-                # As a tensor, gaps escape PyMC's imputation.
+                # PyMC would impute the NaNs of an array, but leaves those of a tensor alone.
                 kwargs |= {"observed": pt.as_tensor(values), "gaps": True}
         place = {key: kwargs.get(key) for key in ("dims", "observed")}
         shape = get_support_shape(None, ndim_supp=1 + n_event, **place)
@@ -146,19 +168,34 @@ class HiddenMarkov(pm.Distribution):
             steps = shape[0]
             if observed is not None and not hasattr(observed, "owner"):
                 steps = np.shape(observed)[-1 - n_event]
-        return super().__new__(cls, name, transition, initial, emission, steps=steps, **kwargs)
+        return super().__new__(
+            cls, name, transition, initial, emission, lengths=lengths, steps=steps, **kwargs
+        )
 
     @classmethod
     def dist(
         cls,
-        transition: Any,
-        initial: Any,
-        emission: Any,
-        lengths: Any = None,
-        steps: Any = None,
+        transition: TensorLike,
+        initial: TensorLike | str,
+        emission: TensorVariable,
+        lengths: TensorLike | None = None,
+        steps: TensorLike | None = None,
         gaps: bool = False,
-        **kwargs: Any,
-    ) -> Any:
+        **kwargs: object,
+    ) -> TensorVariable:
+        """The distribution by itself, outside any model.
+
+        Parameters
+        ----------
+        gaps : bool
+            Make the values floats, so that they can be NaN even if the emission is discrete.
+        **kwargs
+            Those of every PyMC ``dist``, such as `shape`.
+
+        Returns
+        -------
+        TensorVariable, (..., time) or (..., time, dimension)
+        """
         n_event = _checked(emission).owner.op.ndim_supp
         transition = float_tensor(transition, "transition")
         if isinstance(initial, str) and initial == "stationary" and transition.ndim == 2:
@@ -201,7 +238,10 @@ class HiddenMarkov(pm.Distribution):
         return super().dist([initial, matrices, lengths, emission, dtype], **kwargs)
 
 
-def _checked(emission: Any) -> Any:
+documented(HiddenMarkov)(HiddenMarkov)  # `dist` takes the parameters of the class
+
+
+def _checked(emission: TensorVariable) -> TensorVariable:
     if not hasattr(getattr(getattr(emission, "owner", None), "op", None), "ndim_supp"):
         raise ValueError(
             f"emission must come from .dist(), as pm.Normal.dist(mu), not {emission!r}."
@@ -210,7 +250,9 @@ def _checked(emission: Any) -> Any:
     return emission
 
 
-def _checked_observations(observed: Any, emission: Any, n_event: int) -> np.ndarray:
+def _checked_observations(
+    observed: TensorLike, emission: TensorVariable, n_event: int
+) -> np.ndarray:
     try:
         values = np.ma.filled(np.ma.asarray(observed, float), np.nan)
     except (TypeError, ValueError):
@@ -231,27 +273,30 @@ def _checked_observations(observed: Any, emission: Any, n_event: int) -> np.ndar
 
 
 @_change_dist_size.register(HiddenMarkovRV)
-def _resized(op: Any, dist: Any, new_size: Any, expand: bool = False) -> Any:
+def _resized(
+    op: HiddenMarkovRV, dist: TensorVariable, new_size: Variables, expand: bool = False
+) -> TensorVariable:
     old = tuple(dist.shape)[: dist.ndim - op.ndim_supp] if expand else ()
-    return op.rv_op(*dist.owner.inputs[1:], dist.dtype, size=(*new_size, *old))
+    _, initial, matrices, lengths, emission = dist.owner.inputs
+    return op.rv_op(initial, matrices, lengths, emission, dist.dtype, size=(*new_size, *old))
 
 
 @_support_point.register(HiddenMarkovRV)
-def _first_state(op: Any, rv: Any, *inputs: Any) -> Any:
+def _first_state(op: HiddenMarkovRV, rv: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
     return pt.moveaxis(support_point(inputs[-1]), -op.ndim_supp, 0)[0]
 
 
 @_logprob.register(HiddenMarkovRV)
 def _logp(
-    op: Any,
-    values: Any,
-    rng: Any,
-    initial: Any,
-    matrices: Any,
-    lengths: Any,
-    emission: Any,
-    **_: Any,
-) -> Any:
+    op: HiddenMarkovRV,
+    values: Variables,
+    rng: Variable,
+    initial: TensorVariable,
+    matrices: TensorVariable,
+    lengths: TensorVariable,
+    emission: TensorVariable,
+    **_: object,
+) -> TensorVariable:
     (value,), n_event = values, op.ndim_supp - 1
     value = pt.expand_dims(value, -1 - n_event)
     known = isinstance(values[0], pt.TensorConstant) and not np.isnan(values[0].data).any()

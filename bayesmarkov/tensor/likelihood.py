@@ -1,7 +1,7 @@
 """The marginalised likelihood, defined as a scan over the arrays of `kernels.tables.Tables`."""
 
+from collections.abc import Callable
 from functools import cache
-from typing import Any
 
 import numpy as np
 import pytensor
@@ -9,9 +9,11 @@ import pytensor.tensor as pt
 from pytensor.compile import optdb
 from pytensor.compile.builders import SymbolicOp
 from pytensor.gradient import disconnected_type
+from pytensor.graph import Apply, FunctionGraph
 from pytensor.graph.rewriting.basic import graph_rewriter
 from pytensor.tensor import TensorType, TensorVariable
 
+from .dispatch import Shapes, TensorLike, Variables
 from .fused import FusedLikelihood, register_fusion
 
 # A finite stand-in for log 0 inside the scan, where -inf would make the gradient NaN.
@@ -36,7 +38,14 @@ def _forward_scan(*tables: TensorVariable) -> TensorVariable:
     opens = pt.zeros_like(rows)[offsets[:-1]].set(1)
     initial_rows = pt.minimum(opens.cumsum() - 1, initial.shape[0] - 1)
 
-    def step(opening: Any, first: Any, move: Any, emitted: Any, previous: Any, logs: Any) -> Any:
+    def step(
+        opening: TensorVariable,
+        first: TensorVariable,
+        move: TensorVariable,
+        emitted: TensorVariable,
+        previous: TensorVariable,
+        logs: TensorVariable,
+    ) -> TensorVariable:
         moved = _log_sum(previous[:, None] + logs[move], axis=0)
         return pt.maximum(pt.switch(opening, first, moved) + emitted, _IMPOSSIBLE)
 
@@ -57,13 +66,15 @@ class ScanLikelihood(SymbolicOp):
     def build_inner_graph(self, *tables: TensorVariable) -> list[TensorVariable]:
         return [_forward_scan(*tables)]
 
-    def infer_shape(self, node: Any, shapes: Any) -> Any:
+    def infer_shape(self, node: Apply, shapes: Shapes) -> Shapes:
         return [(shapes[5][0] - 1,)]
 
-    def connection_pattern(self, node: Any) -> list[list[bool]]:
+    def connection_pattern(self, node: Apply) -> list[list[bool]]:
         return [[variable.dtype == "float64"] for variable in node.inputs]
 
-    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Any]:
+    def pullback(
+        self, inputs: Variables, outputs: Variables, cotangents: Variables
+    ) -> list[TensorVariable]:
         operation = _operation(ScanGradient, inputs[1].type.shape[-1])
         d_initial, d_matrices, d_emission = operation.make_node(*inputs, *cotangents).outputs
         none = disconnected_type
@@ -85,14 +96,14 @@ register_fusion(ScanLikelihood, ScanGradient)
 
 
 @cache
-def _jax_scan(shapes: tuple[tuple[int, ...], ...]) -> Any:
+def _jax_scan(shapes: tuple[tuple[int, ...], ...]) -> Callable:
     types = _operation(ScanLikelihood, None).input_types
     tables = [kind.clone(shape=shape)() for kind, shape in zip(types, shapes, strict=True)]
     return pytensor.function(tables, _forward_scan(*tables), mode="JAX").vm.jit_fn
 
 
 @graph_rewriter
-def _register_with_jax(graph: Any) -> None:
+def _register_with_jax(graph: FunctionGraph) -> None:
     """JAX needs the scan built for static shapes, and differentiates it by itself.
 
     As a rewrite, this imports JAX only when a graph is compiled for it.
@@ -100,10 +111,10 @@ def _register_with_jax(graph: Any) -> None:
     import jax
     from pytensor.link.jax.dispatch import jax_funcify
 
-    def value(*tables: Any) -> Any:
+    def value(*tables: jax.Array) -> jax.Array:
         return _jax_scan(tuple(table.shape for table in tables))(*tables)[0]
 
-    def gradient(*inputs: Any) -> Any:
+    def gradient(*inputs: jax.Array) -> list[jax.Array]:
         cotangents = jax.vjp(value, *inputs[:-1])[1](inputs[-1])
         return [cotangents[i] for i in (0, 1, 3)]
 
@@ -125,7 +136,7 @@ def _operation(kind: type[SymbolicOp], n_states: int | None) -> SymbolicOp:
     return kind(input_types=types)
 
 
-def log_likelihood(*tables: Any) -> TensorVariable:
+def log_likelihood(*tables: TensorLike) -> TensorVariable:
     """Log-likelihood of each sequence (N,), given the fields of `Tables` as tensors."""
     tensors = [pt.as_tensor(table) for table in tables]
     sizes = {tensors[i].type.shape[-1] for i in (0, 1, 3)} - {None}

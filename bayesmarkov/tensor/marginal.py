@@ -1,12 +1,11 @@
 """The marginalised likelihood on plain per-step tensors, for users' own models."""
 
-from typing import Any
-
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor import TensorVariable
 
+from .dispatch import TensorLike
 from .likelihood import log_likelihood
 
 _MOVES = (
@@ -15,14 +14,14 @@ _MOVES = (
 )
 
 
-def float_tensor(value: Any, argument: str) -> TensorVariable:
+def float_tensor(value: TensorLike, argument: str) -> TensorVariable:
     if isinstance(value, str | None):
         raise ValueError(f"{argument} must be numbers or a tensor, not {value!r}.")
     plain = isinstance(value, TensorVariable | list | tuple)
     return pt.as_tensor(value if plain else np.asarray(value)).astype("float64")
 
 
-def checked_lengths(lengths: Any, n_steps: int | None) -> TensorVariable:
+def checked_lengths(lengths: TensorLike, n_steps: int | None) -> TensorVariable:
     if not isinstance(lengths, TensorVariable):
         lengths = np.asarray(lengths)
         whole = lengths.ndim == 1 and lengths.size and lengths.dtype.kind in "iu"
@@ -47,13 +46,17 @@ def move_indices(transition: TensorVariable, steps: TensorVariable) -> TensorVar
 
 
 def hmm_logp(
-    initial: Any, transition: Any, log_emission: Any, lengths: Any = None
+    initial: TensorLike,
+    transition: TensorLike,
+    log_emission: TensorLike,
+    lengths: TensorLike | None = None,
 ) -> TensorVariable:
     """The log-likelihood of each sequence, with the hidden states summed out.
 
     Parameters
     ----------
     initial : tensor_like, (K,) or (N, K)
+        The distribution of the first state: for all sequences, or for each.
     transition : tensor_like, (K, K), (T, K, K) or (T - 1, K, K)
         Matrix t leads from step t to t + 1.
     log_emission : tensor_like, (T, K)

@@ -1,13 +1,13 @@
 """Handing a gradient back through a buffer, since numba calls Python code to return an array."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import pytensor.scalar
 from pytensor.graph import Apply, Op
+from pytensor.tensor import TensorVariable
 
-from .dispatch import runs_on_numba
+from .dispatch import Storage, runs_on_numba
 
 
 class WriteGradient(Op):
@@ -15,10 +15,10 @@ class WriteGradient(Op):
 
     __props__ = ()
 
-    def make_node(self, *inputs: Any) -> Apply:
+    def make_node(self, *inputs: TensorVariable) -> Apply:
         return Apply(self, inputs, [pytensor.scalar.float64()])
 
-    def perform(self, node: Any, inputs: Any, storage: Any) -> None:
+    def perform(self, node: Apply, inputs: list[np.ndarray], storage: Storage) -> None:
         storage[0][0] = _implement(self)(*inputs)
 
 

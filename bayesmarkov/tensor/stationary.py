@@ -1,15 +1,15 @@
 """The stationary distribution as a differentiable tensor."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.compile.builders import SymbolicOp
+from pytensor.graph import Apply
 from pytensor.tensor import TensorVariable
 
 from ..kernels.dense import sole_stationary
-from .dispatch import runs_on_numba
+from .dispatch import Shapes, Storage, TensorLike, Variables, runs_on_numba
 from .marginal import float_tensor
 
 _MOST_STATES = 2**15  # where their number is not known in advance
@@ -37,13 +37,15 @@ class Stationary(SymbolicOp):
             reaches = pt.minimum(reaches @ reaches, 1.0)
         return [pt.switch(reaches.min(0).max() > 0, law, np.nan)]
 
-    def perform(self, node: Any, inputs: Any, storage: Any) -> None:
+    def perform(self, node: Apply, inputs: list[np.ndarray], storage: Storage) -> None:
         storage[0][0] = _call_kernel(self)(*inputs)
 
-    def infer_shape(self, node: Any, shapes: Any) -> Any:
+    def infer_shape(self, node: Apply, shapes: Shapes) -> Shapes:
         return [shapes[0][:1]]
 
-    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[TensorVariable]:
+    def pullback(
+        self, inputs: Variables, outputs: Variables, cotangents: Variables
+    ) -> list[TensorVariable]:
         law = outputs[0]
         laplacian, scale = _laplacian(inputs[0])
         potential = pt.linalg.solve(laplacian / scale + law, cotangents[0]) / scale
@@ -60,7 +62,7 @@ def _call_kernel(op: Stationary) -> Callable:
 runs_on_numba(Stationary)(_call_kernel)
 
 
-def stationary_distribution(transition: Any) -> TensorVariable:
+def stationary_distribution(transition: TensorLike) -> TensorVariable:
     """The stationary distribution of a transition matrix, for use inside a PyMC model.
 
     Parameters

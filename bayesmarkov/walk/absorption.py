@@ -1,18 +1,17 @@
 """From weights and labels to the class in which each point's walk ends."""
 
-from typing import Any
-
 import numpy as np
 from scipy import sparse
 
 from ..analysis.chain import LONGEST_WAIT, Chain
 from ..analysis.passage import arrival
 from ..kernels.elimination import FLOOR
+from .graph import Matrix
 
 _UNDERFLOWED = 1e-200
 
 
-def absorbing_walk(weights: Any, labelled: np.ndarray) -> Chain:
+def absorbing_walk(weights: Matrix, labelled: np.ndarray) -> Chain:
     """Rows scaled to 1. Labelled points stay where they are, as do points with no weights."""
     totals = np.asarray(weights.sum(axis=1)).ravel()
     moving = ~labelled & (totals > FLOOR)

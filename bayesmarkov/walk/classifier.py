@@ -2,13 +2,15 @@
 
 import warnings
 from numbers import Real
-from typing import Any, Self
+from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import (
     assert_all_finite,
@@ -23,10 +25,19 @@ from ..analysis.matrix import TransitionMatrix
 from ..data.columns import as_column, plain
 from ..data.limits import require_room, whole_number
 from ..data.numeric import as_number
+from ..keywords import documented
 from .absorption import absorbing_walk, endings, redrawn
-from .graph import AUTO_NEIGHBOURS, Graph, Scaling
+from .graph import AUTO_NEIGHBOURS, Graph, Matrix, Scaling
+
+_POINTS = """
+Parameters
+----------
+X : array, DataFrame or sparse matrix, (points, features)
+    With ``kernel="precomputed"``, the weights, (points, training points).
+"""
 
 
+@documented(_POINTS)
 class RandomWalkClassifier(ClassifierMixin, BaseEstimator):
     """Label each point by where a random walk from it ends.
 
@@ -65,22 +76,32 @@ class RandomWalkClassifier(ClassifierMixin, BaseEstimator):
 
     def __init__(
         self,
-        bandwidth: Any = "auto",
-        n_neighbors: Any = "auto",
+        bandwidth: float | Literal["auto"] = "auto",
+        n_neighbors: int | Literal["auto"] | None = "auto",
         balance: bool = True,
         kernel: str = "rbf",
     ) -> None:
         self.bandwidth, self.n_neighbors = bandwidth, n_neighbors
         self.balance, self.kernel = balance, kernel
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         tags.input_tags.pairwise = tags.input_tags.positive_only = self.kernel == "precomputed"
         return tags
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Solve for the class probabilities of every point in `X`."""
+    def fit(self, X: ArrayLike | sparse.sparray, y: ArrayLike) -> Self:
+        """Solve for the class probabilities of every point in `X`.
+
+        Parameters
+        ----------
+        y : labels, (points,)
+            -1, None and NaN mean unlabelled.
+
+        Returns
+        -------
+        self
+        """
         X = self._validated(X, reset=True)
         self.classes_, self._codes = _read_labels(y)
         check_consistent_length(X, self._codes)
@@ -94,13 +115,13 @@ class RandomWalkClassifier(ClassifierMixin, BaseEstimator):
         self.transduction_ = self.classes_[self.label_distributions_.argmax(1)]
         return self
 
-    def _validated(self, X: Any, reset: bool) -> Any:
+    def _validated(self, X: ArrayLike | sparse.sparray, reset: bool) -> Matrix:
         X = validate_data(self, X, reset=reset, accept_sparse="csr", dtype=np.float64)
         if self.kernel == "precomputed":
             check_non_negative(X, "a precomputed weight matrix")
         return sparse.csr_array(X) if sparse.issparse(X) else X
 
-    def _training_weights(self, X: Any) -> Any:
+    def _training_weights(self, X: Matrix) -> Matrix:
         if self.kernel == "precomputed":
             if X.shape[0] != X.shape[1]:
                 raise ValueError(f"Precomputed weights must be square, but have shape {X.shape}.")
@@ -126,11 +147,17 @@ class RandomWalkClassifier(ClassifierMixin, BaseEstimator):
 
     @property
     def walk_(self) -> TransitionMatrix:
+        """The absorbing walk among the training points."""
         walk = self._walk
         return TransitionMatrix(walk.matrix if walk.is_sparse else walk.matrix[0])
 
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """The mean of `label_distributions_` over one step from each new point, (m, classes)."""
+    def predict_proba(self, X: ArrayLike | sparse.sparray) -> np.ndarray:
+        """The mean of `label_distributions_` over one step from each new point.
+
+        Returns
+        -------
+        ndarray, (points, classes)
+        """
         check_is_fitted(self)
         weights = self._validated(X, reset=False)
         if self.kernel != "precomputed":
@@ -141,18 +168,33 @@ class RandomWalkClassifier(ClassifierMixin, BaseEstimator):
         prior = np.tile(self.class_prior_, (len(mixed), 1))
         return np.divide(mixed, totals, out=prior, where=totals > 1e-300)
 
-    def predict(self, X: Any) -> np.ndarray:
-        """The likeliest class of each new point."""
+    def predict(self, X: ArrayLike | sparse.sparray) -> np.ndarray:
+        """The likeliest class of each new point.
+
+        Returns
+        -------
+        ndarray of labels, (points,)
+        """
         probabilities = self.predict_proba(X)
         return self.classes_[probabilities.argmax(1)]
 
     def sample(
-        self, draws: int = 200, concentration: float = 10.0, random_seed: Any = None
+        self,
+        draws: int = 200,
+        concentration: float = 10.0,
+        random_seed: int | np.random.Generator | None = None,
     ) -> xr.DataTree:
         """Draws of `label_distributions_` when the walk's rows are themselves uncertain.
 
         Each row is Dirichlet, with the kernel's row as its mean and `concentration` as the sum
         of its parameters: as if that many steps had been seen from each point.
+
+        Parameters
+        ----------
+        draws : int
+            How many walks to draw.
+        concentration : float
+            The larger it is, the closer each drawn row is to the kernel's.
 
         Returns
         -------
@@ -176,13 +218,13 @@ class RandomWalkClassifier(ClassifierMixin, BaseEstimator):
         return xr.DataTree.from_dict({"posterior": posterior})
 
 
-def _positive(value: Any, argument: str) -> float:
+def _positive(value: object, argument: str) -> float:
     if not isinstance(value, Real) or not 0 < float(value) < np.inf:
         raise ValueError(f"{argument} must be a positive number, not {value!r}.")
     return float(value)
 
 
-def _read_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
+def _read_labels(y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     """The classes, and each point's code among them or -1."""
     if y is None:
         raise ValueError("RandomWalkClassifier requires y to be passed, but the target y is None.")

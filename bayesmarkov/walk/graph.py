@@ -1,7 +1,5 @@
 """Weights between points."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -16,12 +14,14 @@ _SHARPNESS = 8.0  # a point's last neighbour gets the weight exp(-_SHARPNESS)
 _TREE_DIMENSIONS = 10
 _GRID = 2.0**32
 
+type Matrix = np.ndarray | sparse.csr_array
+
 
 class Scaling:
     """Brings each feature's range, far outliers aside, to 1."""
 
-    def __init__(self, points: Any) -> None:
-        if sparse.issparse(points):
+    def __init__(self, points: Matrix) -> None:
+        if not isinstance(points, np.ndarray):
             self.origin, span = 0.0, abs(points).max(axis=0).toarray().ravel()
         else:
             low, self.origin, high = np.quantile(points, [0.02, 0.5, 0.98], 0, method="nearest")
@@ -30,8 +30,8 @@ class Scaling:
             span = np.ptp(np.where(ordinary, points, self.origin), axis=0)
         self.factor = np.divide(1.0, span, out=np.zeros(len(span)), where=span > 0)
 
-    def __call__(self, points: Any) -> Any:
-        if sparse.issparse(points):
+    def __call__(self, points: Matrix) -> Matrix:
+        if not isinstance(points, np.ndarray):
             if np.ndim(self.origin) == 0:
                 return sparse.csr_array(points) @ sparse.diags_array(self.factor)
             points = points.toarray()
@@ -48,7 +48,7 @@ class Graph:
     """
 
     def __init__(
-        self, points: Any, codes: np.ndarray, bandwidth: float | None, n_neighbors: int | None
+        self, points: Matrix, codes: np.ndarray, bandwidth: float | None, n_neighbors: int | None
     ) -> None:
         self.bandwidth, self.n_neighbors, self.size = bandwidth, n_neighbors, points.shape[0]
         self.points = points
@@ -63,13 +63,13 @@ class Graph:
         else:
             self.index = KDTree(candidates, balanced_tree=False)
 
-    def _centred(self, points: Any) -> Any:
+    def _centred(self, points: Matrix) -> Matrix:
         """Brute-force distances come from dot products, which a distant origin would spoil."""
         if sparse.issparse(self.points):
             return sparse.csr_array(points)
-        return (points.toarray() if sparse.issparse(points) else points) - self.centre
+        return _dense(points) - self.centre
 
-    def _nearest(self, points: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
+    def _nearest(self, points: Matrix, count: int) -> tuple[np.ndarray, np.ndarray]:
         count = min(count, len(self.distinct))
         require_room((points.shape[0], count, 4), "The graph", "Lower n_neighbors.")
         if isinstance(self.index, KDTree):
@@ -85,13 +85,12 @@ class Graph:
         with np.errstate(over="ignore"):
             return np.exp(-squares / bandwidth)
 
-    def weights(self, points: Any, own: bool = False) -> Any:
+    def weights(self, points: Matrix, own: bool = False) -> Matrix:
         """(points, training points). If these are its `own`, a point is not its own neighbour."""
         n = points.shape[0]
         if self.n_neighbors is None:
             require_room((n, self.size), "The weights of all pairs", "Use n_neighbors='auto'.")
-            dense = (x.toarray() if sparse.issparse(x) else x for x in (points, self.points))
-            squares = cdist(*dense, "sqeuclidean")
+            squares = cdist(_dense(points), _dense(self.points), "sqeuclidean")
             rank = min(AUTO_NEIGHBOURS, self.size - 1)
             return self._gaussian(squares, np.partition(squares, rank)[:, rank, None])
         squares, found = self._nearest(points, self.n_neighbors + own)
@@ -101,16 +100,18 @@ class Graph:
         starts = np.arange(n + 1) * found.shape[1]
         return sparse.csr_array((weights.ravel(), found.ravel(), starts), shape=(n, self.size))
 
-    def among_training_points(self) -> Any:
+    def among_training_points(self) -> Matrix:
         weights = self.weights(self.points, own=True)
-        return (
-            weights.maximum(weights.T)
-            if sparse.issparse(weights)
-            else np.maximum(weights, weights.T)
-        )
+        if isinstance(weights, np.ndarray):
+            return np.maximum(weights, weights.T)
+        return weights.maximum(weights.T)
 
 
-def _distinct(points: Any, codes: np.ndarray) -> np.ndarray:
+def _dense(points: Matrix) -> np.ndarray:
+    return points if isinstance(points, np.ndarray) else points.toarray()
+
+
+def _distinct(points: Matrix, codes: np.ndarray) -> np.ndarray:
     """One of each group of rows that are equal and have the same label."""
     if sparse.issparse(points):
         points = points @ np.random.default_rng(0).normal(size=(points.shape[1], 2))
