@@ -182,13 +182,13 @@ class BoundRates(BoundTransition):
         lost = (rates * noticed).sum(-1, keepdims=True)
         before = exponentials(xp.concatenate([rates * (1 - noticed), lost], -1), owners, times)
         recorded = lifted(xp, "recorded", 1.0 * (endings == _RECORDED))[:, None]
+        matrices = before
         for j in np.flatnonzero(self.exact).tolist():
             entering = (rates[..., j] * recorded)[..., owners, None, :]
             column = np.eye(len(self.exact))[j]
-            before = before + (before * entering).sum(-1, keepdims=True) * np.outer(
-                1 - column, column
-            )
-        return before
+            density = (before * entering).sum(-1, keepdims=True)
+            matrices = matrices + density * np.outer(1 - column, column)
+        return matrices
 
     def start(self, guess: np.ndarray, rng: np.random.Generator) -> Values:
         slight = {p.name: p.draw(rng) / 10 for p in self.parameters[1:]}

@@ -86,6 +86,13 @@ def test_a_gap_before_an_exact_entry_changes_nothing():
         assert np.exp(found) == pytest.approx(linalg.expm(3 * q)[0] @ [0.1, 0.5])
 
 
+def test_an_exact_entry_does_not_pass_through_another_exact_state():
+    rates = Rates(rates=[[0, 1, 2], [3, 0, 4], [5, 6, 0]], exact=range(3))
+    known = bm.HiddenChain(rates, np.eye(3), [1, 0, 0])
+    found = known.log_likelihood({"y": [0, 2], "t": [0, 0.5]}, value="y", time="t")
+    assert found == pytest.approx(np.log(2) - 1.5)
+
+
 CAV = {"value": "state", "sequence": "PTNUM", "time": "years"}
 START = np.array([[0, 0.25, 0, 0.25], [0.166, 0, 0.166, 0.166], [0, 0.25, 0, 0.25], [0, 0, 0, 0]])
 
