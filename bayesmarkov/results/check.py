@@ -12,8 +12,9 @@ from threadpoolctl import threadpool_limits
 from ..data.columns import listing
 from ..progress import progress
 from ..queries.posterior import Posterior
+from ..reference import Solved
 from ..sampling.diagnosis import by_entry, entry_names, varies
-from .solvers import Solved, solve
+from .solvers import solve
 
 _FALSE_ALARMS = 0.002  # shared among all entries
 _ROUNDING = 1e-11  # relative to a variable's largest entry

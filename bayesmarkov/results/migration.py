@@ -182,13 +182,14 @@ def _family_priors(kind: str, y: np.ndarray) -> dict[str, object]:
             return {"lam": Floored(_level(y.mean(), np.log(positive)), floor, -1)}
         case "Beta":
             total, floor = y.mean() * (1 - y.mean()) / y.var() - 1, _floor(np.log(y) - np.log1p(-y))
+            shares = np.array([y.mean(), 1 - y.mean()])
             return {
                 name: Floored(
                     _log_normal(np.log(max(total * mean, 0.25) ** -0.5 / 2), 1.25),
-                    floor * (1 - mean) ** 0.5,
+                    floor * other**0.5,
                     -2,
                 )
-                for name, mean in (("alpha", float(y.mean())), ("beta", float(1 - y.mean())))
+                for name, mean, other in zip(("alpha", "beta"), shares, shares[::-1], strict=True)
             }
         case "VonMises":
             cut = thinnest(y := turned(y, -np.pi))

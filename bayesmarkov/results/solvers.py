@@ -7,7 +7,6 @@ and the relabelling rule only say where to look and which labelling is meant.
 from collections.abc import Callable, Hashable
 from functools import partial
 from itertools import islice
-from typing import NamedTuple
 
 import numpy as np
 
@@ -24,18 +23,10 @@ from ..data.covariates import Covariates
 from ..data.unseen import elapsed
 from ..priors.parameter import Values
 from ..queries.posterior import Posterior
+from ..reference import Solved
 
 _MOST_RELABELLINGS = 120
 _MOST_WORK = 4_000_000  # steps x states x states, which each quadrature point pays for
-
-
-class Solved(NamedTuple):
-    """A variable's posterior mean and that figure's standard error."""
-
-    mean: np.ndarray
-    error: np.ndarray
-    sd: np.ndarray | float  # the posterior sd, or 0 where the solver does not know it
-    solver: str
 
 
 class _Records:
@@ -65,7 +56,7 @@ class _Records:
         return self.codes(KNOWN, self._model.states) if KNOWN in self._data.columns else None
 
 
-def statement_of(likelihood: Likelihood) -> "reference.Statement":
+def statement_of(likelihood: Likelihood) -> reference.Statement:
     model, data = likelihood.model, _Records(likelihood)
     counts = likelihood.given if isinstance(likelihood, Tallied) else None
     return reference.Statement(
@@ -88,11 +79,11 @@ def solve(posterior: Posterior, tick: Callable[[], object]) -> tuple[dict[str, S
         # The exact means of exchangeable states are all alike, unlike those of relabelled draws.
         if posterior.likelihood.symmetry.size == 1:
             exact = statement.enumerated_means()
-    return solved | {name: Solved(*x) for name, x in exact.items()}, why_not
+    return solved | exact, why_not
 
 
 def _by_quadrature(
-    statement: "reference.Statement", posterior: Posterior, tick: Callable[[], object]
+    statement: reference.Statement, posterior: Posterior, tick: Callable[[], object]
 ) -> tuple[dict[str, Solved], str | None]:
     blocks, dims, symmetry = statement.blocks, posterior.model.dims, posterior.likelihood.symmetry
     if statement.unstated or not blocks:
@@ -127,4 +118,6 @@ def _by_quadrature(
     )
     if result.problem:
         return {}, result.problem
-    return {name: Solved(*x, 0.0, "quadrature") for name, x in result.estimates.items()}, None
+    return {
+        name: Solved(*x, 0 * x.mean, "quadrature") for name, x in result.estimates.items()
+    }, None

@@ -63,11 +63,11 @@ class Kind:
 
 
 def hidden(emission, transition=None):
-    return bm.HMM(2, emission, transition or bm.Dirichlet(1.0, sticky=8))
+    return bm.HMM(2, emission, transition or bm.Dirichlet(1.0, sticky=8), bm.Dirichlet(1.0))
 
 
 def chain(transition=None, n=3, **keywords):
-    return bm.MarkovChain(transition or bm.Dirichlet(), range(n), **keywords)
+    return bm.MarkovChain(transition or bm.Dirichlet(1.0), range(n), **keywords)
 
 
 ILLNESS = np.array([[0, 1, 1], [1, 0, 1], [0, 0, 0]])
@@ -78,10 +78,10 @@ SUBJECTS = t.Hierarchical("id", bm.Dirichlet(2.0, sticky=4), LogNormal.dist(2.5,
 LOGIT = t.Logit("x", Normal.dist([-1.5, 0], 0.7))
 
 KINDS = {
-    "chain": Kind(chain(initial=bm.Dirichlet()), panel(6, 10, 3), 200),
+    "chain": Kind(chain(initial=bm.Dirichlet(1.0)), panel(6, 10, 3), 200),
     "chain with gaps": Kind(chain(), panel(6, 15, 3, 0.25), 200),
     "chain of order 2": Kind(chain(n=2, order=2), panel(4, 20, 2), 200),
-    "Reversible": Kind(chain(t.Reversible()), panel(3, 20, 3)),
+    "Reversible": Kind(chain(t.Reversible(1.0)), panel(3, 20, 3)),
     "Logit": Kind(chain(LOGIT), panel(6, 25, 3)),
     "Hierarchical": Kind(chain(SUBJECTS, 2), panel(20, 15, 2), 200),
     "Rates": Kind(chain(t.Rates(rates=RATES)), panel(15, 8, 3, irregular=True)),
@@ -94,7 +94,7 @@ KINDS = {
     "Rates, whole paths": Kind(
         chain(t.Rates(ILLNESS, RATES, exact=range(3))), replications=200, simulations=jump_paths(1)
     ),
-    "Categorical HMM": Kind(hidden(e.Categorical(symbols=range(3))), COUNTS, 200),
+    "Categorical HMM": Kind(hidden(e.Categorical(bm.Dirichlet(1.0), range(3))), COUNTS, 200),
     "Normal HMM": Kind(hidden(NORMAL), replications=200),
     "StudentT HMM": Kind(hidden(e.StudentT(Gamma.dist(4, 0.5), MU, SIGMA))),
     "MvNormal HMM": Kind(

@@ -10,9 +10,14 @@ from bayesmarkov import emissions as e
 from tests.calibration.harness import LEVEL
 from tests.calibration.kinds import KINDS, MU, SIGMA, hidden
 
-pytestmark = pytest.mark.slow
+
+@pytest.mark.parametrize(("name", "replications"), [("chain", 100), ("Normal HMM", 30)])
+def test_a_short_calibration(name, replications):
+    verdict = replace(KINDS[name], replications=replications).calibrated(name)
+    assert min(verdict.uniformity, verdict.coverage) > LEVEL
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", KINDS)
 def test_ranks_are_uniform_and_intervals_cover(name):
     verdict = KINDS[name].calibrated(name)
@@ -26,6 +31,7 @@ class TooWide(e.Normal):
         return pm.Normal.dist(mu, 1.15 * sigma)
 
 
+@pytest.mark.slow
 def test_a_wrong_density_is_rejected():
     kind = replace(KINDS["Normal HMM"], replications=50)
     verdict = kind.calibrated("wrong: Normal density 15% too wide", hidden(TooWide(MU, SIGMA)))

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from bayesmarkov.sampling.scene import KNOWN
+from bayesmarkov.binding.model import KNOWN
 from numpy.testing import assert_array_equal
 
 import bayesmarkov as bm

@@ -103,7 +103,10 @@ def test_mutated_contents(name, current, monkeypatch, capsys, tmp_path):
         elif name == "counted":
             assert np.allclose(fit.transition.stationary().sum("state"), 1)
         else:
-            assert not np.isnan(fit.log_likelihood()).any(), contents
+            try:
+                assert not np.isnan(fit.log_likelihood()).any(), contents
+            except ValueError as error:
+                assert "has no draws of" in str(error), contents  # noqa: PT017
     assert capsys.readouterr().out == ""
     assert not list(tmp_path.iterdir())
 

@@ -14,10 +14,12 @@ import pytest
 import xarray as xr
 
 import bayesmarkov as bm
+from bayesmarkov.components.predictor import Terms
 from bayesmarkov.results.files import replacing
 from tests.oracles import unsampled
 
 SAVED = sorted((Path(__file__).parent / "saved").glob("*.nc"))
+LITTLE = sorted((Path(__file__).parent / "saved" / "little").glob("*.nc"))
 
 
 def round_trip(fit, folder):
@@ -180,13 +182,59 @@ def test_bad_files_are_named(saved, spoil, message):
         bm.load(saved)
 
 
+def described_priors(path):
+    with h5py.File(path) as file:
+        return json.loads(file.attrs["bayesmarkov"])["priors"]
+
+
+@pytest.mark.parametrize("path", LITTLE, ids=lambda path: path.stem)
+def test_fits_of_little_data_keep_the_priors_that_they_had(tmp_path, path):
+    """Each holds the quartiles of 200,000 draws from its priors, made by the code that saved it."""
+    fit = round_trip(bm.load(path), tmp_path)
+    assert fit.priors["prior"].to_dict() == described_priors(path)
+    assert float(fit.log_likelihood()) == pytest.approx(fit.idata.attrs["log_likelihood"], rel=1e-9)
+    prior = fit._likelihood.model.prior_draws(np.random.default_rng(1), (20_000,))
+    for name, quartiles in json.loads(fit.idata.attrs["prior_quartiles"]).items():
+        varies = np.ptp(prior[name], axis=0) > 0
+        shares = (prior[name][:, None] < np.array(quartiles)).mean(0)[:, varies]
+        assert abs(shares.T - [0.25, 0.75]).max() < 5 * np.sqrt(1.1 * 0.25 * 0.75 / 20_000), name
+    if "families" not in path.stem:  # whose draws are no posterior
+        assert fit.check().verdict == "agree"
+
+
+def test_a_saved_fit_derives_no_default_again(tmp_path, monkeypatch):
+    frame = pd.DataFrame({"y": [0.1, 2, 1.5, 3, 0.2], "x": [1, 5, 2, 8, 3]})
+    model = bm.HMM(2, bm.emissions.Normal(sigma=1), bm.transitions.Logit("scale(x)"), [0.5, 0.5])
+    fit = unsampled(model, frame, 2, value="y")
+    assert fit.priors["default"].to_dict() == {
+        "initial": False,
+        "transition_coefficients": True,
+        "mu": True,
+        "sigma": False,
+    }
+    fit.save(tmp_path / "fit.nc")
+    monkeypatch.delattr(bm.emissions.Normal, "priors")
+    monkeypatch.delattr(Terms, "default_prior")
+    monkeypatch.setattr(np, "mean", None)  # which formulaic's scale() would learn its centre by
+    loaded = bm.load(tmp_path / "fit.nc")
+    monkeypatch.undo()
+    assert loaded.priors.equals(fit.priors)
+    assert loaded.score().equals(fit.score())
+
+
 @pytest.mark.parametrize("path", SAVED, ids=lambda path: path.stem)
 def test_files_of_every_released_format_open_whole(path):
     """These files are never written again. Each holds the likelihood that it had when saved."""
     fit = bm.load(path)
-    assert float(fit.log_likelihood()) == pytest.approx(fit.idata.attrs["log_likelihood"], rel=1e-9)
-    with h5py.File(path) as file:
-        priors = json.loads(file.attrs["bayesmarkov"])["priors"]
-    assert {p.name: p.describe() for p in fit._likelihood.model.parameters} == priors
+    saved = fit.idata.attrs["log_likelihood"]
+    if "hierarchical" in path.stem:  # subjects' rows are drawn, so it has Monte Carlo error
+        again = []
+        for seed in range(100):
+            fit.idata["posterior"].attrs["random_seed"] = seed
+            again.append(float(fit.log_likelihood()))
+        assert min(again) < saved < max(again)
+    else:
+        assert float(fit.log_likelihood()) == pytest.approx(saved, rel=1e-9)
+    assert fit.priors["prior"].to_dict() == described_priors(path)
     ahead = fit.forecast(1, future={"x": [0.0]}, interval=1.0 if "rates" in path.stem else None)
     assert np.isfinite(ahead["probability"]).all()

@@ -90,7 +90,6 @@ def test_relabelling_leaves_the_likelihood_alone(transition):
     assert (float(fit.log_likelihood()) == pytest.approx(before)) == exchangeable
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("transition", TRANSITIONS)
 def test_jax_gives_the_same_density_and_gradient(transition):
     import jax
