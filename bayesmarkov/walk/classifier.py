@@ -27,6 +27,7 @@ from ..data.limits import require_room, whole_number
 from ..data.numeric import as_number
 from ..keywords import documented
 from .absorption import absorbing_walk, endings, redrawn
+from .balance import balanced
 from .graph import AUTO_NEIGHBOURS, Graph, Matrix, Scaling
 
 _POINTS = """
@@ -51,9 +52,10 @@ class RandomWalkClassifier(ClassifierMixin, BaseEstimator):
         gives each point a bandwidth from the distance to its last neighbour.
     n_neighbors : int, "auto" or None
         Points are linked if either is among the other's nearest; "auto" is 10. None links all.
-    balance : bool
-        Divide each class's absorption probabilities by their mean, so that no class wins only
-        because its labels are easy to reach. False keeps them raw.
+    balance : bool or "equal"
+        Rescale each class's absorption probabilities, so that no class wins only because its
+        labels are easy to reach. True takes the classes to be as common as their labels, and
+        "equal" takes them to be equally common. False keeps the probabilities raw.
     kernel : {"rbf", "precomputed"}
         With "precomputed", `X` holds the weights from each point to each training point.
 
@@ -78,7 +80,7 @@ class RandomWalkClassifier(ClassifierMixin, BaseEstimator):
         self,
         bandwidth: float | Literal["auto"] = "auto",
         n_neighbors: int | Literal["auto"] | None = "auto",
-        balance: bool = True,
+        balance: bool | Literal["equal"] = True,
         kernel: str = "rbf",
     ) -> None:
         self.bandwidth, self.n_neighbors = bandwidth, n_neighbors
@@ -102,6 +104,8 @@ class RandomWalkClassifier(ClassifierMixin, BaseEstimator):
         -------
         self
         """
+        if self.balance not in (True, False, "equal"):
+            raise ValueError(f"balance must be True, False or 'equal', not {self.balance!r}.")
         X = self._validated(X, reset=True)
         self.classes_, self._codes = _read_labels(y)
         check_consistent_length(X, self._codes)
@@ -139,8 +143,9 @@ class RandomWalkClassifier(ClassifierMixin, BaseEstimator):
     def _distributions(self, ends: np.ndarray) -> np.ndarray:
         chances, lost = ends[:, :-1], ends[:, -1:]
         if self.balance:
-            found = chances[chances.any(1)]
-            chances = chances / found.mean(0)
+            even = np.full(len(self.classes_), 1 / len(self.classes_))
+            shares = even if self.balance == "equal" else self.class_prior_
+            chances = balanced(chances, self._codes >= 0, shares)
             totals = chances.sum(1, keepdims=True)
             chances = chances * np.divide(1 - lost, totals, out=0 * totals, where=totals > 0)
         return chances + lost * self.class_prior_

@@ -42,7 +42,7 @@ def test_the_plain_formula_is_a_direct_solve(rng):
     np.testing.assert_allclose(model.walk_.probabilities[4:], P[4:], rtol=1e-12)
     assert model.walk_.absorbing_states == [0, 1, 2, 3]
     balanced = model.label_distributions_ / model.label_distributions_.mean(0)
-    found = model.set_params(balance=True).fit(X, y).label_distributions_
+    found = model.set_params(balance="equal").fit(X, y).label_distributions_
     np.testing.assert_allclose(found, balanced / balanced.sum(1, keepdims=True), rtol=1e-12)
 
 
@@ -153,6 +153,7 @@ def test_draws_come_from_dirichlet_rows(form):
         (Walk(), [[0], [1]], [-1, -1], "no labels"),
         (Walk(bandwidth=0), [[0], [1]], [0, -1], "bandwidth must be"),
         (Walk(n_neighbors=0), [[0], [1]], [0, -1], "n_neighbors must be"),
+        (Walk(balance="even"), [[0], [1]], [0, -1], "balance must be"),
         (Walk(kernel="knn"), [[0], [1]], [0, -1], "kernel must be"),
         (Walk(kernel="precomputed"), [[0], [1]], [0, -1], "square"),
         (Walk(kernel="precomputed"), [[0, -1], [1, 0]], [0, -1], "Negative"),
