@@ -13,7 +13,15 @@ from ..priors.defaults import Floored
 from ..priors.domains import FRACTION, NON_NEGATIVE, POSITIVE, REAL, Domain
 from ..priors.named import Frozen, Named, Stated
 from ..priors.parameter import Array, Namespace
-from .defaults import floor_of, level_prior, location_prior, spread_of, spread_prior
+from .defaults import (
+    LOG,
+    LOGIT,
+    excess_prior,
+    held_spread_prior,
+    level_prior,
+    location_prior,
+    spread_of,
+)
 from .family import ByName, Family
 
 
@@ -38,7 +46,7 @@ class Normal(Family):
         return normal_log_density(np, y - mu, sigma)
 
     def priors(self, y: np.ndarray) -> ByName:
-        return {"mu": location_prior(y), "sigma": spread_prior(y)}
+        return {"mu": location_prior(y), "sigma": held_spread_prior(y)}
 
     def estimate(self, y: np.ndarray) -> ByName:
         return {"mu": y.mean(), "sigma": y.std()}
@@ -64,8 +72,9 @@ class StudentT(Family):
     def priors(self, y: np.ndarray) -> ByName:
         # One wild value must not set the scale of a family that is chosen to allow for it.
         tame = np.clip(y, *np.quantile(y, [0.01, 0.99]))
-        sigma = spread_prior(y, typical=tame.std() or None)
-        return {"nu": Named("Gamma", (2.0, 0.1)), "mu": location_prior(y), "sigma": sigma}
+        sigma = held_spread_prior(y, typical=tame.std() or None)
+        # An exponential tail would keep `nu` from the hundreds that nearly normal data asks for.
+        return {"nu": Named("LogNormal", (3.0, 1.5)), "mu": location_prior(y), "sigma": sigma}
 
     def estimate(self, y: np.ndarray) -> ByName:
         return {"nu": 8.0, "mu": np.median(y), "sigma": 1.5 * np.median(np.abs(y - np.median(y)))}
@@ -87,7 +96,7 @@ class LogNormal(Family):
         return stats.lognorm(sigma, 0, np.exp(mu))
 
     def priors(self, y: np.ndarray) -> ByName:
-        return Normal().priors(np.log(y))
+        return {"mu": location_prior(np.log(y)), "sigma": held_spread_prior(y, scale=LOG)}
 
     def estimate(self, y: np.ndarray) -> ByName:
         return Normal().estimate(np.log(y))
@@ -113,7 +122,7 @@ class Gamma(Family):
         variation = min(spread_of(np.log(y)), 2.0)
         centre, width = level_prior(y.mean(), np.log(y)).arguments
         beta = Named("LogNormal", (-2 * np.log(variation / 2) - centre, np.hypot(2.5, width)))
-        return {"alpha": spread_prior(np.log(y), -2, variation), "beta": beta}
+        return {"alpha": held_spread_prior(y, -2, variation, LOG), "beta": beta}
 
     def estimate(self, y: np.ndarray) -> ByName:
         return {"alpha": y.mean() ** 2 / y.var(), "beta": y.mean() / y.var()}
@@ -156,11 +165,12 @@ class Beta(Family):
 
     def priors(self, y: np.ndarray) -> ByName:
         # The variance of logit y is about 1 / alpha + 1 / beta.
-        spread_of(y)
-        floor, priors = floor_of(np.log(y) - np.log1p(-y)), {}
+        spread, priors = held_spread_prior(y, scale=LOGIT), {}
         for (name, rough), share in zip(self.estimate(y).items(), (1 - y, y), strict=True):
-            excess = Named("LogNormal", (np.log(max(rough, 0.25) ** -0.5 / 2), 1.25))
-            priors[name] = Floored(excess, floor * share.mean() ** 0.5, -2)
+            # A state narrows only if both shapes grow, so the ties are held once.
+            ties = spread.ties if name == "beta" and self.alpha is None else None
+            excess = excess_prior(max(rough, 0.25) ** -0.5)
+            priors[name] = Floored(excess, spread.floor * share.mean() ** 0.5, -2, ties)
         return priors
 
     def estimate(self, y: np.ndarray) -> ByName:
@@ -195,7 +205,7 @@ class VonMises(Family):
 
     def priors(self, y: np.ndarray) -> ByName:
         cut = thinnest(y)
-        kappa = spread_prior(turned(y, cut), -2)
+        kappa = held_spread_prior(turned(y, cut), -2)
         return {"mu": Named("Uniform", (cut, cut + 2 * np.pi)), "kappa": kappa}
 
     def estimate(self, y: np.ndarray) -> ByName:

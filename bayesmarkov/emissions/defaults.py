@@ -1,11 +1,29 @@
 """Weak priors that follow the scale of the data."""
 
-import numpy as np
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple, cast
 
-from ..priors.defaults import Floored
+import numpy as np
+from scipy.special import logit
+
+from ..priors.defaults import Floored, Ties
 from ..priors.named import Named
 
-_LOG_SD = 1.25  # so a state's spread is within a factor of 12 of half the data's, at 95%
+_STEPS_PER_TIE = 16
+_MOST_TIES = 100  # each costs as much as one more observation
+_FEWEST_NEIGHBOURS = 5  # from which to judge a density
+
+
+class Scale(NamedTuple):
+    """A function of the observations on which spreads are measured, and its derivative."""
+
+    of: Callable[[np.ndarray], np.ndarray]
+    slope: Callable[[np.ndarray], np.ndarray]
+
+
+LINEAR = Scale(np.asarray, np.ones_like)
+LOG = Scale(np.log, np.reciprocal)
+LOGIT = Scale(logit, lambda y: 1 / (y * (1 - y)))
 
 
 def spread_of(y: np.ndarray) -> float:
@@ -29,7 +47,7 @@ def level_prior(typical: float, logs: np.ndarray) -> Named:
 
 
 def floor_of(y: np.ndarray) -> float:
-    """The least spread that a state may have.
+    """One least spread for all states, where they have no one location to set against a tie.
 
     A state that narrows onto one repeated value has unbounded likelihood. At this spread it
     covers about as many other observations as that value has copies, or a tenth of them.
@@ -43,9 +61,96 @@ def floor_of(y: np.ndarray) -> float:
     return float(max(narrowest / 2, np.diff(distinct).min() / 4))
 
 
-def spread_prior(y: np.ndarray, power: float = 1.0, typical: float | None = None) -> Floored:
-    """For a parameter that is the `power` of a state's spread on the scale of `y`."""
-    spread = spread_of(y)
-    typical = spread if typical is None else typical
-    excess = Named("LogNormal", (np.log(typical / 2), _LOG_SD))
-    return Floored(excess, min(floor_of(y), typical / 2), power)
+def excess_prior(scale: float) -> Named:
+    """Flat towards 0, with a power tail: in either direction it weighs as a few observations."""
+    return Named("HalfStudentT", (3.0, scale))
+
+
+def spread_prior(y: np.ndarray, typical: float) -> Floored:
+    """For a spread of about `typical`, over a floor that the ties in `y` set for all states."""
+    spread_of(y)
+    return Floored(excess_prior(typical), min(floor_of(y), typical / 2))
+
+
+def held_spread_prior(
+    y: np.ndarray, power: float = 1.0, typical: float | None = None, scale: Scale = LINEAR
+) -> Floored:
+    """For a parameter that is the `power` of a state's spread on `scale`.
+
+    The floor is a quarter of the resolution: rounded data cannot show a smaller spread.
+    """
+    x = scale.of(y)
+    spread = spread_of(x)
+    if typical is None:
+        typical = max(spread, np.abs(x - x.mean()).max() / 4)  # a wide state may be rare
+    points, firsts, counts = np.unique(x, return_index=True, return_counts=True)
+    floor = float(min(np.diff(points).min() / 4, typical / 2))
+    at, widths = _tie_widths(points, counts, floor)
+    values = y[firsts[at]].astype(float)
+    ties = Ties(values=values, counts=counts[at], widths=widths, slopes=scale.slope(values))
+    return Floored(excess_prior(typical), floor, power, ties if len(at) else None)
+
+
+def joined_ties(parts: Iterable[Mapping[str, Any]]) -> Ties | None:
+    if not (each := list(parts)):
+        return None
+    return cast(Ties, {key: np.concatenate([x[key] for x in each]) for key in each[0]})
+
+
+def noise_prior(y: np.ndarray, x: np.ndarray, lags: int, noise: float) -> Floored:
+    """For the spread about a line in the terms `x`, whose last columns are the `lags` of `y`.
+
+    A line may pass through only some copies of a tie, so several of their steps stand for it.
+    """
+    prior = held_spread_prior(y, typical=noise)
+    tied = [(y, prior.ties)]
+    # A series that sticks at a value repeats its differences.
+    if lags and np.ptp(changes := y - x[:, -lags]):
+        tied.append((changes, held_spread_prior(changes, typical=noise).ties))
+    parts = []
+    for series, ties in tied:
+        for value, width in zip(ties["values"], ties["widths"], strict=True) if ties else ():
+            copies = np.flatnonzero(series == value)
+            steps = copies[:: -(-len(copies) // _STEPS_PER_TIE)]
+            if width > 2 * prior.floor:
+                ones = np.ones(len(steps))
+                counts, widths = ones * len(copies) / len(steps), ones * min(width, noise / 2)
+                parts.append(
+                    Ties(values=y[steps], counts=counts, widths=widths, slopes=ones, terms=x[steps])
+                )
+    return Floored(prior.excess, prior.floor, ties=joined_ties(parts))
+
+
+def _tie_widths(
+    points: np.ndarray, counts: np.ndarray, floor: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The positions of the commonest `points` that need more than `floor`, and what they need."""
+    # Rounding is coarser in some places than others on a log scale.
+    gaps = np.pad(np.diff(points), 2, constant_values=np.inf)
+    widths = np.lib.stride_tricks.sliding_window_view(gaps, 4).min(1) / 4
+    beside = np.pad(counts, 1)
+    heaped = counts > 2 * np.maximum(beside[:-2], beside[2:])
+    at = np.flatnonzero((counts > 2) & (heaped | (widths > 2 * floor)))
+    at = at[np.argsort(-counts[at], kind="stable")[:_MOST_TIES]]
+    for i in at[heaped[at]]:
+        widths[i] = max(widths[i], _heap_width(points, counts, i))
+    at = at[widths[at] > 2 * floor]
+    return at, widths[at]
+
+
+def _heap_width(points: np.ndarray, counts: np.ndarray, i: int) -> float:
+    """Half the distance within which ``points[i]`` has as many neighbours as copies.
+
+    At that spread a state gains little from the copies. The count stops at a quarter of the other
+    observations, or where they thin out, so that it does not run on into another state.
+    """
+    wanted = max(1, min(counts[i], (counts.sum() - counts[i]) // 4))
+    near = np.r_[max(0, i - wanted) : i, i + 1 : min(len(points), i + 1 + wanted)]
+    near = near[np.argsort(np.abs(points[near] - points[i]), kind="stable")]
+    distances, covered = np.abs(points[near] - points[i]), counts[near].cumsum()
+    density = covered / distances
+    densest = np.maximum.accumulate(np.where(covered >= _FEWEST_NEIGHBOURS, density, 0))
+    reached = (covered - counts[near] < wanted) & (density > densest / 4)
+    reach = distances[np.logical_and.accumulate(reached)][-1]
+    # A heap that stands apart from its neighbours is a state of its own, and may be narrow.
+    return float(reach / 2 * (1 - distances[0] / reach) ** 2)

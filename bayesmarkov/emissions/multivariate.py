@@ -13,12 +13,14 @@ from ..data.aligned import Labels
 from ..data.columns import listing
 from ..data.covariates import is_constant
 from ..priors.covariance import covariance
-from ..priors.defaults import Floored
+from ..priors.defaults import Floored, Ties
 from ..priors.domains import REAL
+from ..priors.mapped import held
 from ..priors.named import Named, Stated, as_stated
 from ..priors.parameter import Array, Namespace, Parameter, Tensors, Values, lifted
 from .channel import Groups
-from .defaults import location_prior, spread_prior
+from .continuous import normal_log_density
+from .defaults import held_spread_prior, joined_ties, location_prior
 from .family import Parametric
 from .parametric import ParametricChannel, along, pooled, require_observed
 from .starts import members, random_groups
@@ -110,28 +112,44 @@ class BoundMvNormal(ParametricChannel):
 
         rows = {f"{prefix}dimension": dimensions}
         mu = self.parameter("mu", lambda: _stacked(each(location_prior)), **rows)
-        self.parameters = mu, self._covariance(model, lambda: each(spread_prior))
+        self.parameters = mu, self._covariance(model, lambda: each(held_spread_prior))
 
     def _covariance(self, model: MvNormal, spreads: Callable[[], list[Floored]]) -> Parameter:
         name, axes = f"{self.prefix}cov", self.axes("cov") | self._coords
 
         def default() -> Floored:
             own = spreads()
-            return Floored(_stacked([x.excess for x in own]), np.array([x.floor for x in own]))
+            ties = joined_ties(
+                x.ties | {"columns": np.full(len(x.ties["values"]), column)}
+                for column, x in enumerate(own)
+                if x.ties is not None
+            )
+            floors = np.array([x.floor for x in own])
+            return Floored(_stacked([x.excess for x in own]), floors, ties=ties)
 
         if model.sigma is not None:
             return covariance(name, axes, model.sigma, model.eta, 0.0)
         if model.cov is None:
             prior = self.defaults.prior(name, default)
-            return covariance(name, axes, prior.excess, model.eta, prior.floor)
-        cov = self.parameter("cov", default, **self._coords)
-        example = cov.draw(np.random.default_rng(0))
+            cov = covariance(name, axes, prior.excess, model.eta, prior.floor)
+            return held(cov, prior, self._at_ties)
+        stated = self.parameter("cov", default, **self._coords)
+        example = stated.draw(np.random.default_rng(0))
         if not np.allclose(example, example.mT, 1e-8, 0) or np.linalg.eigvalsh(example).min() <= 0:
             raise ValueError(
                 f"{name} must be symmetric and positive definite. Correct it, or state standard "
                 "deviations with sigma=."
             )
-        return cov
+        return stated
+
+    def _at_ties(self, xp: Namespace, values: Tensors, ties: Ties) -> tuple[Array, Array]:
+        """Of the dimension in which each tie lies."""
+        mu, cov = self._moments(values)
+        picks = lifted(xp, f"{self.key}_tied", np.eye(self.size)[ties["columns"]])
+        variance = picks @ (cov * np.eye(self.size)).sum(-1).T
+        residuals = lifted(xp, f"{self.key}_ties", ties["values"])[:, None] - picks @ mu.T
+        log_density = normal_log_density(xp, residuals, xp.sqrt(variance))
+        return log_density + np.zeros(self.n_states), variance
 
     @property
     def coords(self) -> dict[str, Labels]:

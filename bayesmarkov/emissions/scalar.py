@@ -9,6 +9,8 @@ import pandas as pd
 from ..components.component import Binding, Index, Inputs, binds, distinct, picked
 from ..components.predictor import Predictor
 from ..data import Sequences
+from ..priors.defaults import Floored, Ties
+from ..priors.mapped import Held, held
 from ..priors.parameter import Array, Namespace, Tensor, Tensors, Values, lifted
 from .channel import Groups
 from .family import Family
@@ -30,11 +32,21 @@ class BoundFamily(ParametricChannel):
         columns = model.read(data, key)
         y, self._per_step = columns["y"], list(columns)[1:]
         defaults = cache(lambda: model.priors(require_observed(data, key, y[~np.isnan(y)])))
-        self.parameters = tuple(
-            self.parameter(name, lambda name=name: defaults()[name])  # type: ignore[misc]
+        own = {
+            name: self.parameter(name, lambda name=name: defaults()[name])  # type: ignore[misc]
             for name in model.domains
-        )
-        self.predictors = dict(zip(model.domains, map(Predictor, self.parameters), strict=True))
+        }
+        priors = {name: self.defaults.priors.get(p.name) for name, p in own.items()}
+        self._spreads = {name: x for name, x in priors.items() if isinstance(x, Floored)}
+        for name, prior in self._spreads.items():
+            own[name] = held(own[name], prior, self._at_ties)
+        self.parameters = tuple(sorted(own.values(), key=lambda p: isinstance(p, Held)))
+        self.predictors = {name: Predictor(p) for name, p in own.items()}
+
+    def _at_ties(self, xp: Namespace, values: Tensors, ties: Ties) -> tuple[Array, Array]:
+        own = self._arguments(xp, values, {})
+        variance = sum(own[name] ** (2 / prior.power) for name, prior in self._spreads.items())
+        return self.table(xp, values, {"y": ties["values"]}), xp.swapaxes(variance, -1, -2)
 
     def _arguments(self, xp: Namespace, values: Tensors, inputs: Tensors) -> Tensors:
         """Parameters that broadcast to (..., K, entries), the layout with longer inner loops."""
@@ -115,10 +127,11 @@ class BoundFamily(ParametricChannel):
                 self.model.estimate(y[codes])
                 for codes in members(rng, seen.codes, groups, self.n_states)
             ]
-        return {
-            p.name: pooled(np.array([each[name] for each in found], float), p)
-            for name, p in zip(self.predictors, self.parameters, strict=True)
+        estimates = {
+            self.prefix + name: np.array([each[name] for each in found], float)
+            for name in self.predictors
         }
+        return {p.name: pooled(estimates[p.name], p) for p in self.parameters}
 
     def location(self, values: Values) -> np.ndarray:
         inputs = dict.fromkeys(self._per_step, 1)

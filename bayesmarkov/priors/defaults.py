@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 
@@ -10,13 +10,28 @@ from ..data.covariates import Learned
 from .named import Named
 
 
+class Ties(TypedDict):
+    """Repeated values, onto which a state could narrow for a likelihood with no bound."""
+
+    values: np.ndarray
+    counts: np.ndarray
+    widths: np.ndarray  # the spread at which a state of nothing but these copies is held
+    slopes: np.ndarray  # at each value, of the scale on which spreads are measured, such as log y
+    columns: NotRequired[np.ndarray]  # of vectors: the dimension in which each value repeats
+    terms: NotRequired[np.ndarray]  # of a regression: the terms at a step that has each value
+
+
 @dataclass(frozen=True, eq=False)
 class Floored:
-    """The prior of ``(floor + excess) ** power``, which keeps a state from collapsing."""
+    """The prior of ``(floor + excess) ** power``, which keeps a state from collapsing.
+
+    The floor serves every state. `ties` hold back only a state that sits on one of them.
+    """
 
     excess: Named
     floor: float | np.ndarray
     power: float = 1.0
+    ties: Ties | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,17 +1,18 @@
 """A parameter that is an invertible function of simpler ones."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
+from typing import Self
 
 import numpy as np
 
 from ..data.aligned import Labels
-from .defaults import Floored
+from .defaults import Floored, Ties
 from .domains import POSITIVE
 from .entries import stated_parameter
 from .named import brief
-from .parameter import Array, Namespace, Parameter, Tensor, Values, lifted
+from .parameter import Array, Namespace, Parameter, Tensor, Tensors, Values, lifted
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +66,54 @@ class Mapped(Parameter):
 
     def describe(self) -> str:
         return self.description
+
+
+type AtTies = Callable[[Namespace, Tensors, Ties], tuple[Array, Array]]
+"""Each state's log density at the ties, and its variance. They broadcast to (ties, K)."""
+
+
+@dataclass(frozen=True, eq=False)
+class Held(Mapped):
+    """A spread whose prior has a further term for each state and tie.
+
+    With the state's density f at the tie and its spread s, the term is
+    ``-count / 6 * (sqrt(2 pi) * f * width ** 2 / s) ** 3``. A normal state of nothing but the tie's
+    copies then peaks at s = width. The term vanishes for a state that is wider or lies elsewhere.
+    A limit on f alone would leave a ridge of ever narrower states just beside the tie.
+    """
+
+    ties: Ties
+    at_ties: AtTies
+    earlier: Tensors = field(default_factory=dict)
+
+    def given(self, values: Tensors) -> Self:
+        return replace(self, earlier=dict(values))
+
+    def build(self) -> Tensor:
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        value, ties = super().build(), self.ties
+        log_density, variance = self.at_ties(pt, self.earlier | {self.name: value}, ties)
+        scales = np.sqrt(2 * np.pi) * ties["widths"] ** 2 / ties["slopes"]
+        offsets = np.log(ties["counts"] / 6) + 3 * np.log(scales)
+        offsets = lifted(pt, f"{self.name}_ties", offsets)[:, None]
+        terms = pt.exp(offsets + 3 * log_density - 1.5 * pt.log(variance))
+        pm.Potential(f"{self.name}_ties_prior", -terms.sum())
+        return value
+
+    def describe(self) -> str:
+        widths, values = (brief(x[:3]) for x in (self.ties["widths"], self.ties["values"]))
+        more = ", and others" if len(self.ties["values"]) > 3 else ""
+        return f"{self.description}; spread held near {widths} on ties at {values}{more}"
+
+
+def held(spread: Parameter, prior: object, at_ties: AtTies) -> Parameter:
+    """`spread`, held on any ties of its `prior`. It must follow all that `at_ties` reads."""
+    if not isinstance(prior, Floored) or prior.ties is None:
+        return spread
+    own = {x.name: getattr(spread, x.name) for x in fields(Mapped)}
+    return Held(**own, ties=prior.ties, at_ties=at_ties)
 
 
 def floored(name: str, prior: Floored, axes: dict[str, Labels]) -> Mapped:

@@ -30,12 +30,36 @@ def _truncated(stats: ModuleType, mu: float, sigma: float, lower: float, upper: 
     return stats.truncnorm((lower - mu) / sigma, (upper - mu) / sigma, mu, sigma)
 
 
+class _HalfStudentT:
+    """The size of a Student's t, which SciPy lacks."""
+
+    def __init__(self, stats: ModuleType, nu: np.ndarray, sigma: np.ndarray) -> None:
+        self.signed = stats.t(nu, 0, sigma)
+
+    def support(self) -> tuple[np.ndarray, np.ndarray]:
+        low, high = self.signed.support()
+        return np.maximum(low, 0), high
+
+    def ppf(self, q: float | np.ndarray) -> np.ndarray:
+        return self.signed.ppf((1 + np.asarray(q)) / 2)
+
+    def median(self) -> np.ndarray:
+        return self.ppf(0.5)
+
+    def logpdf(self, x: np.ndarray) -> np.ndarray:
+        return np.where(x < 0, -np.inf, self.signed.logpdf(x) + np.log(2))
+
+    def rvs(self, size: tuple[int, ...], random_state: np.random.Generator) -> np.ndarray:
+        return np.abs(self.signed.rvs(size, random_state=random_state))
+
+
 _KINDS = {
     "Normal": _Kind(("mu", "sigma"), lambda s, mu, sigma: s.norm(mu, sigma)),
     "HalfNormal": _Kind(("sigma",), lambda s, sigma: s.halfnorm(0, sigma), lambda _, x: (x,)),
     "TruncatedNormal": _Kind(("mu", "sigma", "lower", "upper"), _truncated),
     "LogNormal": _Kind(("mu", "sigma"), lambda s, mu, sigma: s.lognorm(sigma, 0, np.exp(mu))),
     "StudentT": _Kind(("nu", "mu", "sigma"), lambda s, *values: s.t(*values)),
+    "HalfStudentT": _Kind(("nu", "sigma"), _HalfStudentT),
     "Cauchy": _Kind(("alpha", "beta"), lambda s, *values: s.cauchy(*values)),
     "HalfCauchy": _Kind(("beta",), lambda s, beta: s.halfcauchy(0, beta)),
     "Laplace": _Kind(("mu", "b"), lambda s, *values: s.laplace(*values)),

@@ -103,7 +103,8 @@ def _by_quadrature(
 
     def log_likelihood(values: Values) -> np.ndarray:
         tick()
-        return statement.log_likelihood(values)
+        # Quadrature takes the prior block by block, so what joins the blocks is added here.
+        return statement.log_likelihood(values) + statement.joint_log_prior(values)
 
     # The model's own starts keep corrupted draws from leading the search astray.
     rng = np.random.default_rng(0)

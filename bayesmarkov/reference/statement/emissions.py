@@ -26,6 +26,10 @@ class Emission(ABC):
         """What the posterior reports beside the parameters."""
         return {}
 
+    def joint_log_prior(self, values: Values) -> np.ndarray | float:
+        """The (B,) part of the log prior that joins several parameters."""
+        return 0.0
+
 
 def _axes(name: str, shared: Sequence[str], setting: Setting) -> list[Labels]:
     return [] if name in shared else [setting.states]
@@ -72,10 +76,14 @@ class Family(Emission):
         self, model: spec.Family, setting: Setting, data: Records, key: Hashable, prefix: str
     ) -> None:
         self.density, self.prefix, self.priors = density_of(model), prefix, {}
+        self.n_states = len(setting.states)
+        self.spreads: dict[str, spec.Floored] = {}
         for name, bounds in self.density.bounds.items():
             given = setting.prior(prefix + name, getattr(model, name))
             axes = _axes(name, model.shared, setting)
             self.priors[prefix + name] = priors.entries(given, axes, bounds)
+            if is_a(given, spec.Floored):
+                self.spreads[prefix + name] = given
         columns = [y := data.numbers(key)]
         if is_a(model, spec.Binomial):
             n = model.n
@@ -87,6 +95,15 @@ class Family(Emission):
         arguments = {name: _laid_out(values[self.prefix + name]) for name in self.density.bounds}
         trials = {"n": rows[:, 1:]} if rows.shape[1] > 1 else {}
         return self.density.log(rows[:, :1], **arguments, **trials)
+
+    def joint_log_prior(self, values: Values) -> np.ndarray | float:
+        ties = next(filter(None, map(priors.ties_of, self.spreads.values())), None)
+        if ties is None:
+            return 0.0
+        # A Beta's two shapes each add to the variance of logit y.
+        parts = (_laid_out(values[name]) ** (2 / x.power) for name, x in self.spreads.items())
+        spread = np.sqrt(sum(parts, np.zeros((self.n_states, 1, 1))))
+        return priors.tie_term(ties, self.log_density(values, ties["values"][:, None]), spread)
 
 
 class MvNormal(Emission):
@@ -106,7 +123,8 @@ class MvNormal(Emission):
             cov = priors.covariance(given.excess, model.eta, given.floor, axes)
         else:
             cov = priors.entries(given, [*axes, dimensions])
-        self.priors = {self.mu: mu, self.cov: cov}
+        self.priors, self.n_states = {self.mu: mu, self.cov: cov}, len(setting.states)
+        self.ties = priors.ties_of(setting.defaults.get(self.cov))
         y = data.numbers(key).reshape(data.offsets[-1], -1)
         steps = np.flatnonzero(~np.isnan(y).all(axis=1))
         self.observed = distinct(y[steps], steps, len(y))
@@ -126,6 +144,15 @@ class MvNormal(Emission):
                 rest = rest[1:, 1:] - slope[:, None] * rest[0, 1:]
             total[:, at] = sum(terms)
         return total
+
+    def joint_log_prior(self, values: Values) -> np.ndarray | float:
+        if self.ties is None:
+            return 0.0
+        at, tied = self.ties["columns"], self.ties["values"][:, None]
+        mu = _laid_out(values[self.mu], 1)[at, :, 0].swapaxes(0, 1)
+        variance = _laid_out(values[self.cov], 2)[at, at, :, 0].swapaxes(0, 1)
+        sd = np.sqrt(variance) + np.zeros((self.n_states, 1, 1))
+        return priors.tie_term(self.ties, normal(tied, mu, sd), sd)
 
 
 class Regression(Emission):
@@ -147,6 +174,8 @@ class Regression(Emission):
             f"{prefix}coefficients": prior("coefficients", "coefficients", terms),
             f"{prefix}sigma": prior("sigma", "sigma"),
         }
+        self.n_states = len(setting.states)
+        self.ties = priors.ties_of(setting.defaults.get(f"{prefix}sigma"))
         self.centre = setting.centres[f"{prefix}coefficients"] if self.has_level else 0.0
         y = data.numbers(key)
         own = np.column_stack([lagged(y, data.offsets, n, np.nan) for n in range(model.lags + 1)])
@@ -160,6 +189,13 @@ class Regression(Emission):
         first, slopes, sigma = (values[name] for name in self.priors)
         mean = _laid_out(first) + rows[:, 1:] @ _laid_out(slopes, 1)[:, :, 0].swapaxes(0, 1)
         return normal(rows[:, :1], mean, _laid_out(sigma))
+
+    def joint_log_prior(self, values: Values) -> np.ndarray | float:
+        if self.ties is None:
+            return 0.0
+        rows = np.column_stack([self.ties["values"], self.ties["terms"] - self.centre])
+        sigma = _laid_out(values[f"{self.prefix}sigma"]) + np.zeros((self.n_states, 1, 1))
+        return priors.tie_term(self.ties, self.log_density(values, rows), sigma)
 
     def derived(self, values: Values) -> Values:
         if not self.has_level:

@@ -124,6 +124,14 @@ class Statement:
                 parts.append(self._likelihood(self._completed(part, self._starts_stationary)))
         return np.concatenate([np.zeros(0), *parts])
 
+    def joint_log_prior(self, values: Values) -> np.ndarray:
+        """Return the (B,) terms of the log prior that join several `blocks`."""
+        total, values = np.zeros(_batch_size(values)), self._completed(values, stationary=False)
+        with np.errstate(all="ignore"):
+            for emission in self._emissions:
+                total += emission.joint_log_prior(values)
+        return total
+
     def exact_means(self) -> dict[str, Solved]:
         """Return the posterior means of a chain with conjugate Dirichlet rows, or else nothing."""
         likelihood, transition = self._likelihood, self._transition

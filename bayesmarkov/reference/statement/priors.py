@@ -1,6 +1,6 @@
 """Priors as blocks for quadrature. None stands for a prior that has no SciPy form."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from types import EllipsisType
 
 import numpy as np
@@ -15,6 +15,7 @@ from .specification import Setting, is_a
 
 type Prior = Block | None
 type Bounds = tuple[float, float]
+type Ties = Mapping[str, np.ndarray]
 type Map = Callable[[np.ndarray], np.ndarray]
 
 REAL, POSITIVE, UNIT = (-np.inf, np.inf), (0.0, np.inf), (0.0, 1.0)
@@ -85,6 +86,22 @@ def entries(
     else:
         return None
     return Independent(distribution, arguments[0].shape)
+
+
+def ties_of(given: object) -> Ties | None:
+    """The repeated values on which a default spread is held, if there are any."""
+    return getattr(given, "ties", None)
+
+
+def tie_term(ties: Ties, log_density: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    """The (B,) log prior of states with `log_density` at the ties and `spread`, (K, ties, B).
+
+    Each copy of a tie costs a state (h w / s) ** 3 / 6, where s is its spread, w the tie's width,
+    and h its density there over the peak of a normal density of that width.
+    """
+    counts, widths, slopes = (ties[key][:, None] for key in ("counts", "widths", "slopes"))
+    heights = np.exp(log_density) / (slopes * stats.norm.pdf(0, 0, widths))
+    return -(counts * (heights * widths / spread) ** 3).sum(axis=(0, 1)) / 6
 
 
 def _combined(free: Prior, basis: np.ndarray) -> Prior:
