@@ -1,5 +1,6 @@
 """A parameter that may depend on the data: a link applied to a baseline and a sum of terms."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -20,6 +21,9 @@ type Link = Callable[[Namespace, Array, Array], Array]
 """Gives a parameter from its baseline and the sum of the terms' effects."""
 
 _WIDTH = 2.5
+_DEGREES_OF_FREEDOM = 5.0  # tails that large effects can reach, with a variance under separation
+_EXTREME = 10.0  # in median absolute deviations
+_ROUNDING = 1e-14
 
 
 def additive(xp: Namespace, baseline: Array, effect: Array) -> Array:
@@ -65,7 +69,9 @@ class Terms:
 
     def centre(self, x: np.ndarray) -> np.ndarray:
         """The typical value of each term, given all their values `x` in the fitted data."""
-        centre = self._defaults.centre(self.owner, lambda: x.sum(0) / max(len(x), 1))
+        centre = self._defaults.centre(
+            self.owner, lambda: x[self._ordinary(x)].mean(0) if len(x) else np.zeros(x.shape[1])
+        )
         return spread(centre, (len(self.names),), "The centre of the terms")
 
     def default_prior(
@@ -73,9 +79,72 @@ class Terms:
     ) -> Standardised:
         """For the coefficients of `x`, the terms at `steps`, whose effects are about `width`."""
         self.covariates.require_varying(data, steps)
-        units = 1 / scales(x) if len(x) else np.ones(x.shape[1])
-        units[len(units) - self.lags :] = 1 / width
-        return Standardised(Named("Normal", (0.0, width)), np.diag(units))
+        prior = Named("StudentT", (_DEGREES_OF_FREEDOM, 0.0, width))
+        return Standardised(prior, self.basis(x, width))
+
+    def basis(self, x: np.ndarray, width: float) -> np.ndarray:
+        """Rows of coefficients that each have an effect of about 1, or for a lag 1 / `width`."""
+        n = x.shape[1] - self.lags
+        basis = np.diag([1.0] * n + [1 / width] * self.lags)
+        if len(x) and n:
+            basis[:n, :n] = _standardising(x[:, :n], self._ordinary(x))
+        return basis
+
+    def _ordinary(self, x: np.ndarray) -> np.ndarray:
+        """The rows of `x` in which no covariate is extreme.
+
+        Products and powers are judged by their covariates' own terms where the formula has those,
+        because which of their values look extreme depends on the origin.
+        """
+        names, ordinary = self.covariates.terms, np.ones(len(x), bool)
+        patterns = [rf"(?<!\w){re.escape(str(c))}(?!\w)" for c in self.covariates.columns]
+        reads = [{p for p in patterns if re.search(p, name)} for name in names]
+        simple = [not re.search("[:*]", name) for name in names]
+        covered = {p for own, alone in zip(reads, simple, strict=True) if alone for p in own}
+        for j in range(len(names)):
+            if simple[j] or reads[j] - covered:
+                ordinary &= ~_is_extreme(x[:, j])
+        # Many skewed covariates can leave too few rows to learn their correlations from.
+        return ordinary | (ordinary.sum() <= 2 * len(names))
+
+
+def _is_extreme(x: np.ndarray) -> np.ndarray:
+    """Values at the median do not count towards the spread, so a rare level is not extreme."""
+    deviations = np.abs(x - np.median(x))
+    moved = deviations[deviations > 0]
+    # The margin keeps rounding from deciding for whole numbers that lie just on the limit.
+    return deviations > (_EXTREME + 1e-6) * (np.median(moved) if len(moved) else 0.0)
+
+
+def _standardising(x: np.ndarray, ordinary: np.ndarray) -> np.ndarray:
+    """Row j gives what is left of term j after the earlier terms, on a scale of 1.
+
+    Shifting a covariate adds only earlier terms to its interactions and powers, so what is left
+    of them stays the same. Terms are compared in the `ordinary` rows.
+    """
+    centred = np.column_stack([np.ones(len(x)), x - x[ordinary].mean(0)])
+    sizes = np.append(1.0, np.abs(x[ordinary]).max(0))
+    # Gram-Schmidt on the triangular factor, whose columns have the terms' inner products.
+    root = np.linalg.qr(centred[ordinary], mode="r").T / np.sqrt(ordinary.sum())
+    basis, weights = np.eye(len(sizes)), np.zeros(len(sizes))
+    for j in range(len(sizes)):
+        for _ in range(2):  # the second pass removes the rounding error of the first
+            shares = root[:j] @ root[j] * weights[:j]
+            root[j] -= shares @ root[:j]
+            basis[j] -= shares @ basis[:j]
+        if (left := np.linalg.norm(root[j])) > _ROUNDING * np.abs(basis[j]) @ sizes:
+            weights[j] = left**-2
+    residuals, basis = centred @ basis[1:].T, basis[1:, 1:]
+    # A term with nothing left may still have something in the other rows. If not, it is collinear.
+    in_all = _reach(residuals)
+    collinear = in_all <= 100 * _ROUNDING * np.abs(basis) @ np.abs(x).max(0)
+    otherwise = np.where(collinear, scales(x), in_all)
+    return basis / np.where(weights[1:] > 0, _reach(residuals[ordinary]), otherwise)[:, None]
+
+
+def _reach(residuals: np.ndarray) -> np.ndarray:
+    """The sd, or more where a rare level would otherwise get a prior of enormous width."""
+    return np.maximum(residuals.std(0), np.abs(residuals).max(0) / 3)
 
 
 def scales(x: np.ndarray) -> np.ndarray:

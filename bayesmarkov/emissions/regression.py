@@ -43,7 +43,7 @@ class Regression(Parametric):
     lags : int
     intercept, coefficients, sigma : numbers or a PyMC distribution, optional
         `coefficients` is (state, term): the formula's terms, then the lags. The default prior of
-        the intercept is on `level`, the mean when every term is at its average.
+        the intercept is on `level`, the mean with every term at its average, extremes aside.
     shared : names
         Those of the three that all states have in common.
 
@@ -94,7 +94,7 @@ class BoundRegression(ParametricChannel):
         self.before = y().mean() if len(x) else 0.0  # the lags of a simulation's first steps
 
         def slopes() -> Standardised:
-            return self.terms.default_prior(data, np.flatnonzero(codes >= 0), x, 2 * spread_of(y()))
+            return self.terms.default_prior(data, np.flatnonzero(codes >= 0), x, _effect_size(y()))
 
         given = self.defaults.prior(name, slopes) if given is None else given
         weights = coefficients(name, given, self.axes("coefficients") | self.coords)
@@ -106,10 +106,16 @@ class BoundRegression(ParametricChannel):
             self.mean = Predictor(level, weights, origin=self.centre)
             self.derived_dims = {f"{prefix}intercept": level.dims}
         else:
-            intercept = self.parameter("intercept", lambda: _intercept_prior(y(), x))
+            intercept = self.parameter("intercept", lambda: self._intercept_prior(y(), x))
             self.mean = Predictor(intercept, weights)
         sigma = self.parameter("sigma", lambda: _noise_prior(y(), x, self.lags))
         self.sigma, self.parameters = Predictor(sigma), (*self.mean.parameters, sigma)
+
+    def _intercept_prior(self, y: np.ndarray, x: np.ndarray) -> Named:
+        """Wide enough for the slopes to carry the mean from the data to x = 0."""
+        width = _effect_size(y)
+        shift = width * np.linalg.norm(self.terms.basis(x, width) @ self.centre)
+        return Named("Normal", (y.mean(), np.hypot(location_prior(y).keywords["sigma"], shift)))
 
     @property
     def coords(self) -> dict[str, Labels]:
@@ -216,7 +222,7 @@ class BoundRegression(ParametricChannel):
 def _least_squares(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Slopes and residuals of the first column on the others."""
     centred, units = rows - rows.mean(0), scales(rows[:, 1:])
-    slopes = np.linalg.lstsq(centred[:, 1:] / units, centred[:, 0], rcond=1e-6)[0] / units
+    slopes = np.linalg.lstsq(centred[:, 1:] / units, centred[:, 0], rcond=1e-10)[0] / units
     return slopes, centred[:, 0] - centred[:, 1:] @ slopes
 
 
@@ -224,10 +230,8 @@ def _rows(inputs: Inputs) -> np.ndarray:
     return np.column_stack([inputs["y"], inputs["x"]])
 
 
-def _intercept_prior(y: np.ndarray, x: np.ndarray) -> Named:
-    """Wide enough for the slopes to carry the mean from the data to x = 0."""
-    shift = 2 * spread_of(y) * np.linalg.norm(x.mean(0) / scales(x))
-    return Named("Normal", (y.mean(), np.hypot(location_prior(y).arguments[1], shift)))
+def _effect_size(y: np.ndarray) -> float:
+    return 2 * spread_of(y)
 
 
 def _noise_prior(y: np.ndarray, x: np.ndarray, lags: int) -> Floored:
