@@ -38,6 +38,8 @@ class Counted(Likelihood):
     @cached_property
     def pairs(self) -> Pairs:
         """The moves from a whole context to a seen state."""
+        if self.order == self.encoded.moves.size == 1 and self.contexts.min(initial=0) == 0:
+            return self.data.successions(self.contexts, self.model.states)  # the prior's count
         return self._counted(self.encoded.rows, self.encoded.moves.codes)
 
     def _counted(self, rows: np.ndarray, moves: np.ndarray) -> Pairs:

@@ -55,7 +55,8 @@ def bind(
             codes, states = steps.labels(VALUE, specification.states)
         shape = n_draws, len(states) if order else 1, len(states)
         require_room(shape, "The draws of transition", FEWER_DRAWS)
-        binding = Binding(steps, space := Contexts(states, order), defaults, codes)
+        counts = data if isinstance(data, Counts) else None
+        binding = Binding(steps, space := Contexts(states, order), defaults, codes, counts)
         # The first of independent steps is like any other.
         initial = specification.initial if order else "stationary"
         channels = [KnownStates(VALUE, space, conditioned=initial is None)]

@@ -11,6 +11,7 @@ import pandas as pd
 
 from ..data import Sequences
 from ..data.aligned import Labels
+from ..data.lazy import Counts
 from ..priors.defaults import Defaults
 from ..priors.parameter import Array, Namespace, Parameter, Tensors
 from .space import StateSpace
@@ -62,6 +63,7 @@ class Binding(NamedTuple):
     space: StateSpace
     defaults: Defaults
     seen_states: np.ndarray | None = None  # (T,) of an observed chain, with -1 at gaps
+    counts: Counts | None = None
 
     @property
     def states(self) -> Labels:

@@ -6,6 +6,7 @@ from ..data import Sequences
 from ..priors.dirichlet import stated_rows
 from ..priors.parameter import Array, Namespace, Tensors
 from .component import Binding, Component, Index, Inputs
+from .evidence import first_states
 
 
 class Initial(Component):
@@ -24,7 +25,8 @@ class InitialRow(Initial):
     """Under a Dirichlet prior, or fixed."""
 
     def __init__(self, given: object, binding: Binding) -> None:
-        self.row = stated_rows("initial", given, {"state": binding.states}, binding.defaults)
+        axes = {"state": binding.states}
+        self.row = stated_rows("initial", given, axes, binding.defaults, first_states(binding))
         self.parameters = (self.row,)
 
 

@@ -1,6 +1,7 @@
 """Arrays that users give per state or symbol, lined up with the labels of a model."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -90,3 +91,8 @@ def distribution(value: object, labels: Sequence[Hashable], argument: str) -> np
             f"with sum {weights.sum():.10g}. Correct it, or divide it by its sum."
         )
     return weights
+
+
+def as_labels(given: Any) -> Labels:
+    """Several labels, or one by itself."""
+    return (given,) if isinstance(given, str) or not np.iterable(given) else (*given,)

@@ -22,6 +22,7 @@ from bayesmarkov.data.ids import rank_ids
 from bayesmarkov.data.labels import Coded, check_plausible, encode, find_twins
 from bayesmarkov.data.missing import check_label_codes, check_number_codes
 from bayesmarkov.data.numeric import as_number, to_numbers
+from bayesmarkov.data.pairs import Pairs, adjacent_pairs, contexts
 
 VALUE = "__value__"
 """The key of the observed values in `Sequences.columns`, whatever their name in the source."""
@@ -82,6 +83,21 @@ class Sequences:
     def _found(self) -> dict[Hashable, Coded]:
         """Columns coded by their own labels, which a model then declares."""
         return {}
+
+    @cached_property
+    def _successions(self) -> dict[tuple[tuple[Hashable, ...], int], Pairs]:
+        return {}
+
+    def successions(self, codes: np.ndarray, states: tuple[Hashable, ...], order: int = 1) -> Pairs:
+        """Counts of the moves between contexts of the values' `codes`, with the gaps closed up."""
+        if (states, order) not in self._successions:
+            offsets, n = self.offsets, len(states)
+            if len(codes) and codes.min() < 0:
+                seen = np.flatnonzero(codes >= 0)
+                codes, offsets = codes[seen], np.unique(seen.searchsorted(offsets))
+            pairs = adjacent_pairs(contexts(codes, offsets, n, order), offsets, n**order)
+            self._successions[states, order] = pairs
+        return self._successions[states, order]
 
     @property
     def departures(self) -> np.ndarray:

@@ -10,7 +10,8 @@ import pandas as pd
 from ..components.component import Binding, Index, Inputs, binds
 from ..data import Sequences, check_labels
 from ..data.aligned import Labels
-from ..priors.dirichlet import Dirichlet, stated_rows
+from ..priors.concentration import for_symbols
+from ..priors.dirichlet import Dirichlet, Evidence, stated_rows
 from ..priors.named import Stated
 from ..priors.parameter import Array, Namespace, Tensors, Values
 from .channel import Channel, Emission, Groups
@@ -23,7 +24,7 @@ class Categorical(Emission):
     Parameters
     ----------
     prior : Dirichlet or (state, symbol) matrix
-        On the rows of the matrix `emission`, flat by default. A matrix fixes them.
+        On the rows of the matrix `emission`. A matrix fixes them.
     symbols : labels, optional
         Every possible symbol, in order. By default those in the data, sorted; for a fixed
         matrix, its column labels or 0 to M - 1.
@@ -60,7 +61,14 @@ class BoundCategorical(Channel):
         self.key = key
         self.labels = model.symbols or binding.data.labels(key, None, "symbols").labels
         axes = {"state": binding.states, f"{prefix}symbol": self.labels}
-        self.prior = stated_rows(f"{prefix}emission", model.prior, axes, binding.defaults)
+
+        def counts() -> np.ndarray:
+            return np.bincount(self.index(binding.data).codes + 1, None, len(self.labels) + 1)[1:]
+
+        evidence = Evidence(
+            lambda: counts() / len(binding.states), lambda free: for_symbols(counts(), free)
+        )
+        self.prior = stated_rows(f"{prefix}emission", model.prior, axes, binding.defaults, evidence)
         self.parameters = (self.prior,)
 
     @property

@@ -1,12 +1,13 @@
 """The Dirichlet prior on rows of probabilities."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from copy import deepcopy
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from ..data.aligned import Labels, aligned, distribution, numeric, position
+from ..data.aligned import Labels, aligned, as_labels, distribution, numeric, position
 from .defaults import Defaults
 from .named import Stated
 from .rows import Rows
@@ -21,7 +22,8 @@ class Dirichlet:
     Parameters
     ----------
     concentration : float, (columns,) or (rows, columns)
-        Prior counts; 1 is flat. pandas objects are aligned by label.
+        Prior counts; 1 is flat. pandas objects are aligned by label. By default they are at most
+        1, and smaller where many rare or unseen entries would outweigh the data.
     sticky : float
         Added to the diagonal's concentration.
     allowed : (rows, columns) bool, optional
@@ -46,8 +48,7 @@ class Dirichlet:
     def __post_init__(self) -> None:
         for name in ("concentration", "allowed", "fixed"):
             object.__setattr__(self, name, deepcopy(getattr(self, name)))
-        single = isinstance(self.absorbing, str) or not np.iterable(self.absorbing)
-        object.__setattr__(self, "absorbing", (self.absorbing,) if single else (*self.absorbing,))
+        object.__setattr__(self, "absorbing", as_labels(self.absorbing))
         given = 1.0 if self.concentration is None else self.concentration
         values = numeric(
             [*given.values()] if isinstance(given, Mapping) else given, "concentration"
@@ -63,10 +64,18 @@ class Dirichlet:
             raise ValueError("fixed must be a dict such as {('a', 'b'): 0.1}.")
 
 
-def _prior_rows(name: str, prior: Dirichlet, axes: dict[str, Labels], defaults: Defaults) -> Rows:
-    labels = tuple(axes.values())
-    given = prior.concentration
-    given = defaults.prior(name, lambda: 1.0) if given is None else given
+class Evidence(NamedTuple):
+    """What the data holds for some rows: their counts, and the default for their free entries."""
+
+    amounts: Callable[[], np.ndarray]
+    concentration: Callable[[np.ndarray], np.ndarray]
+
+
+def _constraints(
+    name: str, prior: Dirichlet, labels: tuple[Labels, ...]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The stated concentration, the free entries and the fixed probabilities."""
+    given = 0.0 if prior.concentration is None else prior.concentration
     concentration = aligned(given, labels, f"{name}: concentration")
     allowed = aligned(1 if prior.allowed is None else prior.allowed, labels, f"{name}: allowed")
     if not np.isin(allowed, (0, 1)).all():
@@ -97,28 +106,46 @@ def _prior_rows(name: str, prior: Dirichlet, axes: dict[str, Labels], defaults: 
             (left > _ROUNDING) & ~free.any(-1)
         ),
         "has a concentration of 0. Make it positive, or rule the entry out with allowed=": (
-            (free & (concentration == 0)).any(-1)
+            (free & (concentration == 0)).any(-1) & (prior.concentration is not None)
         ),
     }
     for fault, at in faults.items():
         if at.any():
             row = f" row {labels[0][at.argmax()]!r}" if len(labels) == 2 else ""
             raise ValueError(f"{name}{row} {fault}.")
-    return Rows(name, tuple(axes), concentration * free, fixed)
+    return concentration, free, fixed
 
 
-def stated_rows(name: str, given: object, axes: dict[str, Labels], defaults: Defaults) -> Rows:
-    """Rows under a `Dirichlet` prior, or fixed at the probabilities `given`."""
-    if isinstance(given, Dirichlet):
-        return _prior_rows(name, given, axes, defaults)
-    *rows, columns = axes.values()
-    if not rows:
-        fixed = distribution(given, columns, name)
-    else:
-        matrix = aligned(given, (*rows, columns), name)
-        named = zip(rows[0], matrix, strict=True)
-        fixed = np.array([distribution(row, columns, f"{name} row {k!r}") for k, row in named])
-    return Rows(name, tuple(axes), np.zeros(fixed.shape), fixed)
+def _fixed(name: str, given: object, labels: tuple[Labels, ...]) -> np.ndarray:
+    if len(labels) == 1:
+        return distribution(given, labels[0], name)
+    named = zip(labels[0], aligned(given, labels, name), strict=True)
+    return np.array([distribution(row, labels[1], f"{name} row {k!r}") for k, row in named])
+
+
+def stated_rows(
+    name: str,
+    given: object,
+    axes: dict[str, Labels],
+    defaults: Defaults,
+    evidence: Evidence,
+    last_states: np.ndarray | None = None,
+) -> Rows:
+    """Rows under a `Dirichlet` prior, or fixed at the probabilities `given`.
+
+    With `last_states`, that of each row, `given` has one row for each state.
+    """
+    labels, dims = tuple(axes.values()), tuple(axes)
+    own = labels if last_states is None else (labels[1], labels[1])
+    at = slice(None) if last_states is None else last_states
+    if not isinstance(given, Dirichlet):
+        fixed = _fixed(name, given, own)[at]
+        return Rows(name, dims, np.zeros(fixed.shape), fixed)
+    concentration, free, fixed = (x[at] for x in _constraints(name, given, own))
+    if given.concentration is None:
+        default = defaults.prior(name, lambda: evidence.concentration(free))
+        concentration += aligned(default, labels, f"{name}: concentration")
+    return Rows(name, dims, concentration * free, fixed).expecting(evidence.amounts)
 
 
 def _entry(key: Hashable, labels: tuple[Labels, ...], argument: str) -> tuple[int, ...]:

@@ -229,7 +229,7 @@ def _floor(y: np.ndarray) -> float:
     if len(values) < 2:
         return 0.0
     others = np.sort(y[y != values[counts.argmax()]])
-    span = min(counts.max(), len(others) // 10)
+    span = min(int(counts.max()), len(others) // 10)
     return float(
         max((others[span:] - others[: len(others) - span]).min() / 2, np.diff(values).min() / 4)
     )

@@ -20,6 +20,7 @@ from pytensor.link.numba.linker import NumbaLinker
 
 from ..binding.model import BoundModel
 from ..priors.parameter import Tensor, Values
+from ..priors.sticks import ShortTails
 from ..tensor.output import WriteGradient
 
 _UNCOMPILED = Mode("py", optimizer=None)
@@ -56,6 +57,7 @@ class Density:
         self._bound = bound
         self._variables = model.value_vars
         self._free_names = [rv.name for rv in model.free_RVs]
+        self.has_spikes = any(isinstance(x, ShortTails) for x in model.rvs_to_transforms.values())
         self._unconstrain = _unconstraining_function(model)
         self._shapes = [x.shape for x in self._unconstrained(example)]
         self._edges = np.cumsum([0, *(np.prod(shape, dtype=int) for shape in self._shapes)])

@@ -52,9 +52,13 @@ def competitive_modes(
 ) -> list[Mode]:
     """The distinct modes that hold a fair share of the posterior, heaviest first."""
     search = _Search(likelihood, density, rng)
-    peaks = []
+    peaks: list[_Peak] = []
     for found in streamed(search.climb, search.starts(), cores):
-        peaks.append(search.best_labelling(found))
+        peak = search.best_labelling(found)
+        if peaks and search.are_one(peaks[0], peak):
+            peak = max(peaks[0], peak, key=lambda one: one.logp)
+            peaks = [peak if other is peaks[0] else other for other in peaks]
+        peaks.append(peak)
         peaks.sort(key=lambda peak: -peak.logp)
         tick()
         confirmed = sum(peak.logp > peaks[0].logp - _SAME_HEIGHT for peak in peaks)
@@ -72,7 +76,11 @@ def competitive_modes(
     for peak in sorted(peaks, key=lambda peak: -peak.logp):
         if modes and peak.logp < modes[0].logp - _WORTH_WEIGHING:
             break
-        if not any(mode.contains(search.aligned(peak.position, mode.position)) for mode in modes):
+        if not any(
+            mode.contains(search.aligned(peak.position, mode.position))
+            or search.are_one(_Peak(mode.position, mode.logp), peak)
+            for mode in modes
+        ):
             modes.append(search.approximate(peak))
     modes.sort(key=lambda mode: -mode.log_mass)
     return [mode for mode in modes if mode.log_mass > modes[0].log_mass - _COMPETITIVE]
@@ -135,9 +143,28 @@ class _Search:
         values = self.density.values(np.stack([target, position]))
         described = features(model.dims, values)
         order = Pivot.at(described, 0).orders(described, self.likelihood.symmetry)[1]
+        if (order == np.arange(len(order))).all():
+            return position  # a round trip would lose probabilities that underflow
         return self.density.position(
             permuted({name: x[1] for name, x in values.items()}, model.dims, order)
         )
+
+    def are_one(self, first: _Peak, second: _Peak) -> bool:
+        """Whether only a prior's spike at zero parts two peaks.
+
+        Just off the spikes, the straight way between their values then has no valley.
+        """
+        if not (self.density.has_spikes and abs(first.logp - second.logp) < _WORTH_WEIGHING):
+            return False
+        ends = np.stack([first.position, self.aligned(second.position, first.position)])
+        values = self.density.values(ends)
+        near, middle, far = (
+            self.density(
+                self.density.position({k: a + t * (b - a) for k, (a, b) in values.items()})
+            )[0]
+            for t in (0.1, 0.5, 0.9)
+        )
+        return bool(middle > min(near, far) - 1)
 
     def approximate(self, peak: _Peak) -> Mode:
         n, step = len(peak.position), 1e-5

@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 
 from ..components.component import Binding, Index, Inputs, binds
+from ..components.evidence import Moves
 from ..data import Sequences
 from ..data.aligned import Labels
 from ..data.labels import match
@@ -16,7 +17,7 @@ from ..data.limits import require_room
 from ..data.pairs import Pairs, adjacent_pairs
 from ..kernels.elimination import FLOOR
 from ..kernels.keyed import dirichlet_rows
-from ..priors.dirichlet import Dirichlet, stated_rows
+from ..priors.dirichlet import Dirichlet, Evidence, stated_rows
 from ..priors.domains import POSITIVE
 from ..priors.entries import stated_parameter
 from ..priors.named import Named, Stated, as_stated
@@ -35,6 +36,7 @@ from .transition import BoundTransition, Transition
 
 _OWN = "subject_transition"
 _HIGHEST = 1e9  # past it subjects do not differ, and rounding in log gamma would make false modes
+_LEAST_IF_SAMPLED = 0.5  # the subjects' logits spread as 1 / population, so it must not vanish
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +48,7 @@ class Hierarchical(Transition):
     by : column name
         The subjects. One subject may have several sequences.
     population : Dirichlet or (K, K) matrix, optional
-        The prior on the mean matrix, flat by default, or its fixed value.
+        The prior on the mean matrix, or its fixed value.
     concentration : numbers or a PyMC distribution, optional
         For each origin, how many moves the population is worth to a subject. By default
         LogNormal(2.5, 1.5).
@@ -88,14 +90,12 @@ class BoundHierarchical(BoundTransition):
     holds_columns = True
 
     def __init__(self, model: Hierarchical, binding: Binding) -> None:
-        data, self.space, defaults, codes = binding
+        data, self.space, defaults, codes, _ = binding
         states, n, given = binding.states, len(binding.states), model.concentration
-        population = Dirichlet() if model.population is None else model.population
-        rows = stated_rows("population", population, binding.moves, defaults)
         if given is None:
             given = defaults.prior("concentration", lambda: Named("LogNormal", (2.5, 1.5)))
         concentration = stated_parameter("concentration", given, {"from_state": states}, POSITIVE)
-        self.by, self.support, self.parameters = model.by, rows.support, (rows, concentration)
+        self.by = model.by
         self.subjects = tuple(data.subjects(self.by)[1].tolist())
         owners, size = self.inputs_at(data, np.arange(data.n_steps))["subject"], len(self.subjects)
         require_room((size, n, n), "The subjects' matrices", "Merge states, or group subjects.")
@@ -109,10 +109,24 @@ class BoundHierarchical(BoundTransition):
         self.integrated = codes is not None and pairs.counts.sum() == (
             ((codes >= 0) & ~data.until(codes >= 0)).sum()
         )
+        population = Dirichlet() if model.population is None else model.population
+        rows = stated_rows("population", population, binding.moves, defaults, self._seen(binding))
+        self.support, self.parameters = rows.support, (rows, concentration)
         if not self.integrated:
             self.counts[:] = 0.0
             pattern = Rows(_OWN, (), 1.0 * self.support, np.zeros((n, n)))
             self.parameters += (SubjectRows(_OWN, ("subject", *binding.moves), pattern, amounts),)
+
+    def _seen(self, binding: Binding) -> Evidence:
+        moves = Moves(binding)
+        if self.integrated:
+            # A subject's repeats of a move tell ever less about the population.
+            moves.by_origin = np.log1p(self.counts).sum(0)
+        least = 0.0 if self.integrated else _LEAST_IF_SAMPLED
+        remedy = "population=bm.Dirichlet({})"
+        return Evidence(
+            lambda: moves.by_origin, lambda free: moves.concentration(free, remedy).clip(least)
+        )
 
     @property
     def coords(self) -> dict[str, Labels]:

@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 
 from ..components.component import Binding, Inputs, binds
+from ..components.evidence import Moves
 from ..components.space import StateSpace
 from ..data.pairs import Pairs
 from ..priors.dirichlet import Dirichlet, stated_rows
 from ..priors.parameter import Parameter
-from ..priors.rows import Rows
 from .transition import SingleMatrix
 
 
@@ -17,13 +17,9 @@ class BoundDirichlet(SingleMatrix):
     def __init__(self, prior: Dirichlet | np.ndarray, binding: Binding) -> None:
         self.space = space = binding.space
         axes = {space.origin_dim: space.origins, "to_state": space.states}
-        if space.is_expanded and _is_by_last_state(prior, space):
-            own = stated_rows("transition", prior, binding.moves, binding.defaults)
-            self.prior = Rows(
-                own.name, (*axes,), own.concentration[space.shown], own.fixed[space.shown]
-            )
-        else:
-            self.prior = stated_rows("transition", prior, axes, binding.defaults)
+        last = space.shown if space.is_expanded and _is_by_last_state(prior, space) else None
+        evidence = Moves(binding).evidence
+        self.prior = stated_rows("transition", prior, axes, binding.defaults, evidence, last)
         self.parameters, self.support = (self.prior,), self.prior.support
         self.has_long_run = not space.is_expanded
 

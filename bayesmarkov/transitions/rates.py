@@ -5,18 +5,22 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from ..analysis.rates import transition_matrices, uniformised
 from ..analysis.structure import Structure
 from ..components.component import Binding, Index, Inputs, binds, distinct
+from ..components.evidence import Moves
 from ..components.predictor import Predictor, Terms, coefficients, multiplicative
 from ..data import Sequences
-from ..data.aligned import Labels, position
+from ..data.aligned import Labels, as_labels, position
 from ..data.formula import parse
 from ..data.pairs import Pairs
 from ..data.unseen import elapsed
+from ..kernels.elimination import FLOOR
 from ..priors.domains import NON_NEGATIVE
 from ..priors.entries import Entries, stated_parameter
+from ..priors.gammas import Gammas
 from ..priors.mapped import Mapped, positions_in, scattered
 from ..priors.named import Named, Stated, are_numbers, as_stated
 from ..priors.parameter import Array, Namespace, Parameter, Tensors, Values, lifted
@@ -35,7 +39,8 @@ class Rates(Transition):
     allowed : (K, K) bool, optional
         The moves that can happen directly. The diagonal is ignored.
     rates : numbers or a PyMC distribution, optional
-        Fixed rates, or their prior. By default Gamma(1, half the mean interval).
+        Fixed rates, or their prior. By default Gamma priors that are worth at most one move, in
+        half of a short interval.
     formula : str, optional
         Covariates that multiply each rate by ``exp(coefficients . x)`` from their row to the
         next. Rates that you state hold at x = 0, and others at the average x.
@@ -44,6 +49,8 @@ class Rates(Transition):
         states, the data is the whole path.
     coefficients : numbers or a PyMC distribution, optional
         (from_state, to_state, term), in the covariates' units.
+    absorbing : labels
+        States that are never left.
 
     Examples
     --------
@@ -55,13 +62,14 @@ class Rates(Transition):
     formula: str | None = None
     exact: Iterable[Hashable] = ()
     coefficients: Stated = None
+    absorbing: Iterable[Hashable] = ()
 
     def __post_init__(self) -> None:
         for name in ("rates", "coefficients"):
             object.__setattr__(self, name, as_stated(getattr(self, name), name))
         object.__setattr__(self, "allowed", deepcopy(self.allowed))
-        single = isinstance(self.exact, str) or not np.iterable(self.exact)
-        object.__setattr__(self, "exact", (self.exact,) if single else tuple(self.exact))
+        for name in ("exact", "absorbing"):
+            object.__setattr__(self, name, as_labels(getattr(self, name)))
         if not self.columns and self.coefficients is not None:
             raise ValueError("coefficients need formula=.")
 
@@ -80,18 +88,20 @@ class BoundRates(BoundTransition):
     irregular = True
 
     def __init__(self, model: Rates, binding: Binding) -> None:
-        data, self.space, defaults, codes = binding
+        data, self.space, defaults, codes, _ = binding
         states, n, axes = binding.states, len(binding.states), binding.moves
         self.allowed = allowed_moves(model.allowed, states) & ~np.eye(n, dtype=bool)
+        self.allowed[[position(x, states, "absorbing") for x in model.absorbing]] = False
         self.exact = np.isin(range(n), [position(x, states, "exact") for x in model.exact])
         self.has_densities = bool(self.exact.any())
         self.interval = _typical_intervals(data, codes, n)
         given = model.rates
         if given is None:
-            given = defaults.prior(
-                "rates", lambda: Named("Gamma", (1.0, self.interval[:, None] / 2))
-            )
+            given = defaults.prior("rates", lambda: _default_prior(binding, self.allowed))
         free = stated_parameter("rates_free", given, axes, NON_NEGATIVE, self.allowed)
+        if model.rates is None and isinstance(free, Entries):
+            exposure = float(np.diff(elapsed(data))[data.departures].sum()) / n
+            free = Gammas(free.name, (), free.prior, exposure=exposure)
         if are_numbers(given):
             square = np.asarray(given, float) if np.shape(given) == (n, n) else np.zeros((n, n))
             if square.diagonal().any() and np.allclose(square.sum(1), 1):
@@ -210,7 +220,7 @@ class BoundRates(BoundTransition):
         if (gammas := self._gamma_update(inputs, pairs)) is None:
             return None
         return (
-            replace(self.rates, parts=(Entries("rates_free", (), Named("Gamma", gammas[2:])),)),
+            replace(self.rates, parts=(Gammas("rates_free", (), Named("Gamma", gammas[2:])),)),
         )
 
     def log_evidence(self, inputs: Inputs, pairs: Pairs) -> float:
@@ -218,6 +228,27 @@ class BoundRates(BoundTransition):
 
         a, b, c, d = self._gamma_update(inputs, pairs) or ()
         return float((gammaln(c) - c * np.log(d) - gammaln(a) + a * np.log(b)).sum())
+
+
+def _default_prior(binding: Binding, allowed: np.ndarray) -> Named:
+    """Rates are rows in the limit of many short steps, of which nearly all stay."""
+    moves, stays = Moves(binding), np.eye(len(allowed), dtype=bool)
+    moves.by_origin = np.where(stays, 1e9, moves.between_states)
+    shapes = moves.concentration(allowed | stays, "Rates({})")
+    steps, codes = binding.data.departures, binding.seen_states
+    lengths = np.diff(elapsed(binding.data))[steps]
+    short = np.full(len(allowed), _short(lengths) if len(steps) else 1.0)
+    if codes is not None:
+        for state, own in pd.Series(lengths).groupby(codes[steps]):
+            if state >= 0:
+                short[state] = _short(own.to_numpy())
+    return Named("Gamma", (shapes, short[:, None] / 2))
+
+
+def _short(lengths: np.ndarray) -> float:
+    """The shortest length of which there are enough to show a fast rate."""
+    rank = min(20, len(lengths) // 4)
+    return max(float(np.partition(lengths, rank)[rank]), FLOOR)
 
 
 def _typical_intervals(data: Sequences, codes: np.ndarray | None, n_states: int) -> np.ndarray:

@@ -9,6 +9,7 @@ import numpy as np
 from ..analysis.chain import Chain
 from ..analysis.structure import Structure
 from ..components.component import Binding, binds
+from ..components.evidence import Moves
 from ..data.aligned import aligned
 from ..priors.mapped import Mapped, positions_in
 from ..priors.named import Stated, brief
@@ -26,7 +27,8 @@ class Reversible(Transition):
 
     Parameters
     ----------
-    concentration : float or symmetric (K, K)
+    concentration : float or symmetric (K, K), optional
+        By default the smaller of those that `Dirichlet` gives the two directions.
     allowed : symmetric (K, K) bool, optional
 
     Examples
@@ -49,7 +51,9 @@ class BoundReversible(SingleMatrix):
     def __init__(self, model: Reversible, binding: Binding) -> None:
         self.space, states, given = binding.space, binding.states, model.concentration
         allowed = allowed_moves(model.allowed, states)
-        given = binding.defaults.prior("transition", lambda: 1.0) if given is None else given
+        moves = Moves(binding)
+        if given is None:
+            given = binding.defaults.prior("transition", lambda: _default(moves, allowed))
         shapes = aligned(given, (states, states), "concentration") * allowed
         if (shapes != shapes.T).any() or not (np.isfinite(shapes) & (shapes > 0))[allowed].all():
             raise ValueError(
@@ -61,6 +65,7 @@ class BoundReversible(SingleMatrix):
         self.support = shapes > 0
         upper = np.triu(self.support)
         weights = Rows("transition_weight", (), shapes[upper], np.zeros(upper.sum()))
+        weights = weights.expecting(lambda: (moves.by_origin + moves.by_origin.T)[upper] / 2)
         positions = positions_in(upper) * upper
         self.parameters = (
             Mapped(
@@ -74,6 +79,11 @@ class BoundReversible(SingleMatrix):
                 f"reversible, each row Dirichlet({brief(shapes)})",
             ),
         )
+
+
+def _default(moves: Moves, allowed: np.ndarray) -> np.ndarray:
+    shapes = moves.concentration(allowed)
+    return np.minimum(shapes, shapes.T)
 
 
 def _rows(xp: Namespace, weights: Array, positions: Array, support: Array) -> Array:

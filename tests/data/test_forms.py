@@ -250,4 +250,4 @@ def test_one_hot_rows_are_refused(rows):
     ],
 )
 def test_arrays_with_one_reading(emission, data, lengths):
-    assert bm.HMM(2, emission).read(data).lengths.tolist() == lengths
+    assert bm.HMM(2, emission)._read(data, {}).lengths.tolist() == lengths

@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from bayesmarkov.binding.model import KNOWN
 from numpy.testing import assert_array_equal
 
 import bayesmarkov as bm
+from bayesmarkov.binding.model import KNOWN
 from bayesmarkov.data import read, read_counts
 
 NAN = np.nan

@@ -5,13 +5,20 @@ import pytest
 from scipy import stats
 
 import bayesmarkov as bm
+from bayesmarkov.priors.defaults import Defaults
+from bayesmarkov.priors.dirichlet import Evidence, stated_rows
 
 STATES = ("a", "b", "c")
 AXES = {"from_state": STATES, "to_state": STATES}
 
 
 def rows(**prior):
-    return bm.Dirichlet(**prior).rows("transition", AXES)
+    return rows_of(bm.Dirichlet(**{"concentration": 1.0} | prior))
+
+
+def rows_of(prior):
+    evidence = Evidence(lambda: np.zeros((3, 3)), None)
+    return stated_rows("transition", prior, AXES, Defaults(), evidence)
 
 
 def test_options_combine():
@@ -33,7 +40,7 @@ def test_the_prior_keeps_its_own_copy():
     concentration = np.ones(3)
     prior = bm.Dirichlet(concentration)
     concentration[0] = 9
-    assert prior.rows("transition", AXES).concentration.max() == 1
+    assert rows_of(prior).concentration.max() == 1
 
 
 @pytest.mark.parametrize(

@@ -82,6 +82,7 @@ class Reversible:
 
 
 class Logit:
+    absorbing: Labels
     coefficients: object
     allowed: object
 
@@ -92,6 +93,7 @@ class Hierarchical:
 
 
 class Rates:
+    absorbing: Labels
     allowed: object
     rates: object
     exact: Labels

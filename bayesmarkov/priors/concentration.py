@@ -1,0 +1,90 @@
+"""Default Dirichlet concentrations: flat where that is harmless, and smaller where it is not.
+
+A flat row adds one count to every entry. Over many entries that are rarely or never used, those
+counts outweigh the data. docs/fitting.md gives the rules in words.
+"""
+
+import numpy as np
+
+_OWN_SHARE = 0.3  # a class's prior counts, in standard deviations of its own count
+_LARGEST_SHIFT = 0.6  # how far one level for all may move any class, in the same unit
+_N_CLASSES = 11
+_LEAST_EXIT = 0.5  # Jeffreys's count for leaving, where no exit was seen
+
+
+def for_counts(
+    counts: np.ndarray, free: np.ndarray, nearness: np.ndarray, stays: np.ndarray
+) -> np.ndarray:
+    """For rows (R, K) whose `counts` are seen. Rows without any are flat.
+
+    Entries are classed by the decade of their `nearness`, a count that other data suggests for
+    them. Those that mean staying, `stays`, are a class of their own.
+    """
+    counts = counts * free
+    totals, exits = counts.sum(1, keepdims=True), (counts * ~stays).sum(1, keepdims=True)
+    used, seen = free & (totals > 0), counts > 0
+    decades = np.floor(np.log10(np.maximum(nearness, 1e-3))).astype(np.int8)
+    classes = np.where(stays, 0, np.minimum(decades + 4, _N_CLASSES - 1))
+    weights = np.where(seen | stays, 1.0, np.minimum(1, nearness + (2 / (1 + exits)) ** 2))
+
+    cells = (np.arange(len(counts))[:, None] * _N_CLASSES + classes)[used]
+    found, weighed = (
+        np.bincount(cells, x[used], len(counts) * _N_CLASSES).reshape(-1, _N_CLASSES)
+        for x in (counts, weights)
+    )
+    deviations = np.sqrt(1 + found.sum(0))
+    own = _OWN_SHARE * deviations / np.maximum(weighed.sum(0), 1e-9)
+    shapes = np.clip(own, _common_level(found, weighed, deviations), 1.0)[classes] * weights
+
+    # As Good and Turing saw, entries seen once tell how much the unseen ones hold.
+    unseen = used & ~seen
+    np.minimum(shapes, (1 + (counts[seen] <= 1).sum()) / (1 + unseen.sum()), shapes, where=unseen)
+    leaving = free & ~stays & (exits == 0)
+    shapes = np.maximum(shapes, leaving * _LEAST_EXIT / np.maximum(leaving.sum(1)[:, None], 1))
+    return np.where(totals > 0, shapes, 1.0)
+
+
+def _common_level(found: np.ndarray, weighed: np.ndarray, deviations: np.ndarray) -> float:
+    """The highest level for all entries at which no class gains or loses much."""
+    totals, masses = found.sum(1, keepdims=True), weighed.sum(1, keepdims=True)
+    for level in 0.8 ** np.arange(80):
+        pulls = level / np.maximum(totals + level * masses, 1e-300)
+        shifts = (pulls * (totals * weighed - masses * found)).sum(0)
+        if (np.abs(shifts) <= _LARGEST_SHIFT * deviations).all():
+            break
+    return float(level)
+
+
+def for_moves(counts: np.ndarray, free: np.ndarray) -> np.ndarray:
+    """For a first-order chain, where a move is near if it is often made in two steps."""
+    stays = np.eye(len(counts), dtype=bool)
+    jumps = (counts * ~stays).astype(np.float32)
+    nearness = jumps @ (jumps / np.maximum(jumps.sum(1, keepdims=True), 1e-30))
+    return for_counts(counts, free, nearness.astype(float), stays)
+
+
+def for_tallies(counts: np.ndarray, free: np.ndarray) -> np.ndarray:
+    """For one distribution."""
+    row = counts.reshape(1, -1)
+    return for_counts(row, free.reshape(1, -1), row, np.zeros(row.shape, bool)).reshape(free.shape)
+
+
+def for_hidden_moves(free: np.ndarray) -> np.ndarray:
+    """Staying weighs as much as all ways to leave, however many they are."""
+    stays = np.eye(len(free), dtype=bool)
+    ways = np.maximum((free & ~stays).sum(1, keepdims=True), 1)
+    return np.where(stays, 1.0, np.clip(1 / ways, 0.05, 0.5))
+
+
+def for_hidden_start(free: np.ndarray) -> np.ndarray:
+    return np.full(free.shape, np.clip(4 / max(free.sum(), 1), 0.25, 1.0))
+
+
+def for_symbols(counts: np.ndarray, free: np.ndarray) -> np.ndarray:
+    """A row weighs at most the square root of a state's share of the symbols' `counts`.
+
+    The commonest symbol keeps 1, which gives the sampler an entry that is never vanishingly small.
+    """
+    n_states, n_symbols = free.shape
+    level = np.clip(max(np.sqrt(counts.sum() / n_states), 8) / n_symbols, 0.01, 1.0)
+    return np.where(np.arange(n_symbols) == counts.argmax(), 1.0, np.full(free.shape, level))
