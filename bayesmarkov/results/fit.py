@@ -1,5 +1,6 @@
 """The result of fitting a model."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Unpack
@@ -28,6 +29,8 @@ from ..sampling.diagnosis import sampling_problems
 from ..sampling.draws import reported
 from .description import draws_of, priors_of, title_of
 from .files import FilePath
+from .maximum import MaximumLikelihood, maximum_likelihood
+from .overruling import prior_conflicts
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -159,15 +162,43 @@ class Fit(Queries):
             return az.summary(self.idata, **options)
 
     def diagnose(self) -> str:
-        """Problems with the draws in plain words, with what to try.
+        """Problems with the draws or the priors in plain words, with what to try.
 
         Returns
         -------
         str
-            One problem a line, or "Sampling went well.", and then any remarks on the data.
+            One problem a line, or "Sampling went well.", and then any remarks on the data. A
+            prior that overrules the data is such a problem.
         """
-        problems = sampling_problems(self.idata) or ["Sampling went well."]
-        return "\n".join(problems + self._likelihood.remarks())
+        problems = sampling_problems(self.idata)
+        with suppress(ValueError):  # the user may have dropped variables from idata
+            problems += prior_conflicts(self._posterior())
+        return "\n".join((problems or ["Sampling went well."]) + self._likelihood.remarks())
+
+    def maximum_likelihood(self) -> MaximumLikelihood:
+        """The maximum of the likelihood, in which no prior plays a part. Fixed values stay fixed.
+
+        Where the likelihood has no bound, as with a Normal state on one point, this is the best
+        local maximum and says so. If there is none near the posterior, it raises `ValueError`.
+
+        Returns
+        -------
+        MaximumLikelihood
+            With `log_likelihood`, `values` (named as in the posterior), `n_parameters`, `aic`,
+            `bic`, the `n_observations` that BIC uses, and `notes`.
+
+        Examples
+        --------
+        >>> import bayesmarkov as bm
+        >>> bm.MarkovChain().fit("aaabbab").maximum_likelihood()
+        Maximum log-likelihood -4.1589, with 2 parameters in transition, stationary
+        AIC 12.32; BIC 11.90, for 6 observations
+        """
+        return self._maximum
+
+    @cached_property
+    def _maximum(self) -> MaximumLikelihood:
+        return maximum_likelihood(self._posterior())
 
     def check(self, progressbar: bool = True) -> "Check":
         """Compare the posterior means with those of an independent, deterministic solver.

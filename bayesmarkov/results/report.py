@@ -27,6 +27,7 @@ from .criticism import fit_checks
 from .description import draws_of, title_of
 from .drawing import text
 from .files import FilePath, replacing
+from .overruling import prior_conflicts
 from .plots import Plots
 
 _MOST_ENTRIES, _MOST_TRACES, _MOST_DRAWN_STATES = 150, 4, 60
@@ -45,6 +46,7 @@ def write_report(posterior: Posterior, idata: xr.DataTree, path: FilePath) -> No
 def _contents(posterior: Posterior, idata: xr.DataTree) -> dict[str, object]:
     likelihood, attrs = posterior.likelihood, idata["posterior"].attrs
     sampling, check = sampling_problems(idata), reference_check(posterior, idata)
+    conflicts = prior_conflicts(posterior)
     estimates, traces, n_entries = _estimates(idata)
     try:
         quiet = replace(posterior, progressbar=False).thinned(400)
@@ -54,17 +56,19 @@ def _contents(posterior: Posterior, idata: xr.DataTree) -> dict[str, object]:
     failed = [f"{name} of {subject}" for name, subject in checks.index[~checks["passes"]]]
     if sampling or check.verdict == "disagree":
         verdict = "bad", "Do not rely on these estimates yet: the draws have problems."
+    elif conflicts:
+        verdict = "doubtful", "The computation is sound, but a prior is overruling the data."
     elif failed:
         verdict = "doubtful", "The computation is sound, but the model misses features of the data."
     elif check.verdict == "inconclusive" or why_not:
-        verdict = "doubtful", "No likelihood was found, but not every check could be made."
+        verdict = "doubtful", "No problem was found, but not every check could be made."
     else:
         verdict = "good", "The draws are sound, an independent solver agrees, and the model fits."
     statistics = idata.get("sample_stats")
     return {
         "title": title_of(likelihood),
         "verdict": verdict,
-        "sampling": sampling + likelihood.remarks(),
+        "sampling": sampling + conflicts + likelihood.remarks(),
         "check": check,
         "check_table": _html(check.table[:_MOST_ENTRIES]),
         "failed": failed,

@@ -15,7 +15,7 @@ from ..priors.parameter import Values
 from ..progress import notice_if_slow, progress
 from .settings import Settings
 
-_BUILDING = Lock()  # PyTensor's rewriters and flags are global, and batches may be threads
+BUILDING = Lock()  # PyTensor's rewriters and flags are global, and batches may be threads
 _COMPILING = "Compiling this kind of model, which can take a minute. Later fits will reuse it."
 
 
@@ -67,7 +67,7 @@ def _by_nuts(
     from .nuts import run_chains
     from .starts import competitive_modes
 
-    with _BUILDING, double_precision(), notice_if_slow(_COMPILING, settings.progressbar):
+    with BUILDING, double_precision(), notice_if_slow(_COMPILING, settings.progressbar):
         density = Density(build_model(likelihood), likelihood.model, likelihood.start(rng))
         density(density.position(likelihood.start(rng)))
     began = time.perf_counter()

@@ -35,11 +35,18 @@ def build_model(likelihood: Likelihood) -> pm.Model:
     return model
 
 
-def _recursion(likelihood: Likelihood, values: Tensors) -> Tensor | None:
+def recursion_inputs(likelihood: Likelihood, values: Tensors) -> tuple[Tensor, ...]:
+    """The fields of `Tables` and each stretch's weight; nothing if all moves are counted."""
     starts, *indices = likelihood.stretches
     if not len(starts):
-        return None
+        return ()
     initial, matrices, emission = likelihood.model.assembled(pt, values, likelihood.encoded, starts)
     names = likelihood.stretches._fields[1:]
     moves, rows, offsets, weights = (lifted(pt, *x) for x in zip(names, indices, strict=True))
-    return (log_likelihood(initial, matrices, moves, emission, rows, offsets) * weights).sum()
+    return initial, matrices, moves, emission, rows, offsets, weights
+
+
+def _recursion(likelihood: Likelihood, values: Tensors) -> Tensor | None:
+    if not (inputs := recursion_inputs(likelihood, values)):
+        return None
+    return (log_likelihood(*inputs[:-1]) * inputs[-1]).sum()
