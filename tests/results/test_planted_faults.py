@@ -80,7 +80,11 @@ FAULTS = {
     "Logit": (
         bm.MarkovChain(t.Logit("x")),
         {"value": "cycle"},
-        (logit.BoundLogit, "rows", after(lambda x: x.swapaxes(-1, -2))),
+        (
+            logit.BoundLogit,
+            "pair_likelihood",
+            before(lambda *x: (*x[:4], x[4]._replace(origins=x[4].targets, targets=x[4].origins))),
+        ),
     ),
     "the predictor's origin": (
         bm.MarkovChain(t.Rates(rates=pm.Gamma.dist(2, 2), formula="x")),

@@ -74,12 +74,19 @@ def _is_by_state(given: object, setting: Setting) -> bool:
     return not names_context and all(height == len(setting.states) for height in heights)
 
 
+def _allowed_moves(model: spec.Logit | spec.Rates, setting: Setting) -> np.ndarray:
+    """The user's mask, with nothing in the rows of absorbing states."""
+    allowed = allowed_entries(model.allowed, (setting.states, setting.states))
+    allowed[[setting.states.index(state) for state in model.absorbing]] = False
+    return allowed
+
+
 class Logit(Transition):
     """log(P[i, j] / P[i, baseline]) = coefficients[i, j] . (1, x), with x from the origin's row."""
 
     def __init__(self, model: spec.Logit, setting: Setting, data: Records) -> None:
         axes = setting.states, setting.states, setting.coords["transition_term"]
-        self.allowed = allowed_entries(model.allowed, axes[:2])
+        self.allowed = _allowed_moves(model, setting)
         moves = self.allowed.copy()
         for i, row in enumerate(self.allowed):
             row[i] |= not row.any()
@@ -160,7 +167,7 @@ class Rates(Transition):
         states, terms = setting.states, setting.coords.get("transition_term", ())
         axes, self.identity = (states, states), np.eye(len(states))
         self.exact = np.array([state in model.exact for state in states])
-        self.allowed = allowed_entries(model.allowed, axes) & (self.identity == 0)
+        self.allowed = _allowed_moves(model, setting) & (self.identity == 0)
         free = priors.entries(setting.prior("rates", model.rates), axes, POSITIVE, self.allowed)
         rates = priors.mapped(priors.on_moves(free, self.allowed), self._balanced, lambda Q: Q)
         self.priors = {"rates": rates}
