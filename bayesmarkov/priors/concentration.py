@@ -38,7 +38,7 @@ def for_counts(
 
     # As Good and Turing saw, entries seen once tell how much the unseen ones hold.
     unseen = used & ~seen
-    np.minimum(shapes, (1 + (counts[seen] <= 1).sum()) / (1 + unseen.sum()), shapes, where=unseen)
+    shapes[unseen] = shapes[unseen].clip(max=(1 + (counts[seen] <= 1).sum()) / (1 + unseen.sum()))
     leaving = free & ~stays & (exits == 0)
     shapes = np.maximum(shapes, leaving * _LEAST_EXIT / np.maximum(leaving.sum(1)[:, None], 1))
     return np.where(totals > 0, shapes, 1.0)
