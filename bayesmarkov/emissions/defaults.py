@@ -11,7 +11,6 @@ from ..priors.named import Named
 
 _STEPS_PER_TIE = 16
 _MOST_TIES = 100  # each costs as much as one more observation
-_FEWEST_NEIGHBOURS = 5  # from which to judge a density
 
 
 class Scale(NamedTuple):
@@ -148,9 +147,9 @@ def _heap_width(points: np.ndarray, counts: np.ndarray, i: int) -> float:
     near = np.r_[max(0, i - wanted) : i, i + 1 : min(len(points), i + 1 + wanted)]
     near = near[np.argsort(np.abs(points[near] - points[i]), kind="stable")]
     distances, covered = np.abs(points[near] - points[i]), counts[near].cumsum()
-    density = covered / distances
-    densest = np.maximum.accumulate(np.where(covered >= _FEWEST_NEIGHBOURS, density, 0))
-    reached = (covered - counts[near] < wanted) & (density > densest / 4)
+    # Two standard errors are taken off, since a few neighbours can be close by chance.
+    densest = np.maximum.accumulate((covered - 2 * np.sqrt(covered)) / distances)
+    reached = (covered - counts[near] < wanted) & (covered / distances > densest / 4)
     reach = distances[np.logical_and.accumulate(reached)][-1]
     # A heap that stands apart from its neighbours is a state of its own, and may be narrow.
     return float(reach / 2 * (1 - distances[0] / reach) ** 2)

@@ -39,10 +39,15 @@ def named(names, values):
     return dict(zip(names, values, strict=False))
 
 
+def student_t(y):
+    # From its own start, SciPy stops short of the maximum when the tails are heavy.
+    return named(("nu", "mu", "sigma"), stats.t.fit(y, 4, loc=np.median(y), scale=stats.iqr(y)))
+
+
 ESTIMATES = {
     e.Normal: lambda y: {"mu": y.mean(), "sigma": y.std()},
     e.LogNormal: lambda y: ESTIMATES[e.Normal](np.log(y)),
-    e.StudentT: lambda y: named(("nu", "mu", "sigma"), stats.t.fit(y)),
+    e.StudentT: student_t,
     e.MvNormal: lambda y: {"mu": y.mean(0), "cov": np.cov(y.T, bias=True)},
     e.Gamma: gamma,
     e.Exponential: lambda y: {"lam": 1 / y.mean()},
@@ -162,6 +167,13 @@ def test_only_a_default_prior_is_held_and_only_on_ties(rng):
     assert not terms(e.Normal(sigma=pm.HalfNormal.dist(1)), y.clip(0))
     assert not terms(e.Normal(), y)
     assert not terms(e.Normal(), (2 * y).round())
+
+
+def test_the_width_of_a_ceiling_does_not_hang_on_its_nearest_neighbours(rng):
+    # The others are even on (0, 1), so the nearest quarter of them reach 0.25, with sd 0.014.
+    for y in rng.uniform(0, 2, (300, 2000)).clip(max=1):
+        [width] = e.Normal().priors(y)["sigma"].ties["widths"]
+        assert abs(2 * width - 0.25) < 5 * 0.014
 
 
 def test_ties_follow_the_units(rng):
