@@ -74,7 +74,7 @@ class StudentT(Family):
         tame = np.clip(y, *np.quantile(y, [0.01, 0.99]))
         sigma = held_spread_prior(y, typical=tame.std() or None)
         # An exponential tail would keep `nu` from the hundreds that nearly normal data asks for.
-        return {"nu": Named("LogNormal", (3.0, 1.5)), "mu": location_prior(y), "sigma": sigma}
+        return {"nu": Named("LogNormal", (3.0, 1.0)), "mu": location_prior(y), "sigma": sigma}
 
     def estimate(self, y: np.ndarray) -> ByName:
         return {"nu": 8.0, "mu": np.median(y), "sigma": 1.5 * np.median(np.abs(y - np.median(y)))}
