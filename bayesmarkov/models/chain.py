@@ -23,7 +23,7 @@ class MarkovChain(Model):
     Parameters
     ----------
     transition : Dirichlet, or a model from `bayesmarkov.transitions`
-        The prior on the transitions. Flat by default.
+        The prior on the transitions. The default adapts to how sparse the moves are.
     states : labels, optional
         Every possible state, in order. By default those in the data, sorted.
     order : int

@@ -25,10 +25,10 @@ class HMM(Model):
     states : int or labels
         The number of hidden states, or their names.
     emission : a family from `bayesmarkov.emissions`, or a dict of them by column
-        Categorical with flat priors by default. The channels of a dict are independent given the
+        Categorical by default. The channels of a dict are independent given the
         state; a tuple of columns is one vector.
     transition : Dirichlet, a fixed matrix, or a model from `bayesmarkov.transitions`
-        The prior on the transitions. Flat by default.
+        The prior on the transitions. The default lets states persist.
     initial : Dirichlet, probabilities or "stationary"
         The distribution of each sequence's first state. Estimated by default.
 

@@ -7,7 +7,7 @@ counts outweigh the data. docs/fitting.md gives the rules in words.
 import numpy as np
 
 _OWN_SHARE = 0.3  # a class's prior counts, in standard deviations of its own count
-_LARGEST_SHIFT = 0.6  # how far one level for all may move any class, in the same unit
+_LARGEST_SHIFT = 0.6  # how far one level for all may move any class or target, in the same unit
 _N_CLASSES = 11
 _LEAST_EXIT = 0.5  # Jeffreys's count for leaving, where no exit was seen
 
@@ -32,9 +32,9 @@ def for_counts(
         np.bincount(cells, x[used], len(counts) * _N_CLASSES).reshape(-1, _N_CLASSES)
         for x in (counts, weights)
     )
-    deviations = np.sqrt(1 + found.sum(0))
-    own = _OWN_SHARE * deviations / np.maximum(weighed.sum(0), 1e-9)
-    shapes = np.clip(own, _common_level(found, weighed, deviations), 1.0)[classes] * weights
+    own = _OWN_SHARE * np.sqrt(1 + found.sum(0)) / np.maximum(weighed.sum(0), 1e-9)
+    common = min(_highest_level(found, weighed), _highest_level(counts, weights * used))
+    shapes = np.clip(own, common, 1.0)[classes] * weights
 
     # As Good and Turing saw, entries seen once tell how much the unseen ones hold.
     unseen = used & ~seen
@@ -44,15 +44,14 @@ def for_counts(
     return np.where(totals > 0, shapes, 1.0)
 
 
-def _common_level(found: np.ndarray, weighed: np.ndarray, deviations: np.ndarray) -> float:
-    """The highest level for all entries at which no class gains or loses much."""
-    totals, masses = found.sum(1, keepdims=True), weighed.sum(1, keepdims=True)
-    for level in 0.8 ** np.arange(80):
-        pulls = level / np.maximum(totals + level * masses, 1e-300)
-        shifts = (pulls * (totals * weighed - masses * found)).sum(0)
-        if (np.abs(shifts) <= _LARGEST_SHIFT * deviations).all():
-            break
-    return float(level)
+def _highest_level(found: np.ndarray, weighed: np.ndarray) -> float:
+    """The highest level for all entries at which no column of `found` gains or loses much."""
+    totals, masses = found.sum(1), weighed.sum(1)
+    levels = 0.8 ** np.arange(80)[:, None]
+    pulls = levels / np.maximum(totals + levels * masses, 1e-9)
+    shifts = (pulls * totals) @ weighed - (pulls * masses) @ found
+    harmless = (np.abs(shifts) <= _LARGEST_SHIFT * np.sqrt(1 + found.sum(0))).all(1)
+    return float(levels[harmless].max(initial=0.0))
 
 
 def for_moves(counts: np.ndarray, free: np.ndarray) -> np.ndarray:

@@ -10,9 +10,7 @@ import numpy as np
 from ..kernels.elimination import FLOOR
 from .mapped import positions_in
 from .named import brief
-from .parameter import Parameter, Tensor, Values, lifted
-
-SMALL = 0.5  # under this concentration, a logit's tail is too long for the sampler as it is
+from .parameter import SMALL, Parameter, Tensor, Values, lifted
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,8 +14,7 @@ from pymc.distributions.shape_utils import rv_size_is_none
 from pymc.logprob.transforms import Transform
 from scipy.special import betaln, gammaln
 
-from .parameter import Tensor, lifted
-from .rows import SMALL
+from .parameter import SMALL, Tensor, lifted
 
 
 def softplus(x: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import bayesmarkov as bm
+from bayesmarkov.binding.reader import Reader
 from bayesmarkov.binding.model import KNOWN
 from bayesmarkov.data import read, read_counts
 
@@ -108,19 +109,19 @@ def test_signed_measurements_raise_no_alarm(y):
 def test_which_columns_missing_applies_to():
     frame = {"y": [0, 3, -99], "x": [0, 1, -99], "g": ["a", "NA", "0"], "known": ["u", "NA", -99]}
     model = bm.HMM(["u", "v"], {"y": bm.emissions.Regression("x + C(g)")})
-    data = model.read(frame, known_state="known", missing=[0, -99, "NA"])
+    data = Reader(model).read(frame, known_state="known", missing=[0, -99, "NA"])
     assert_array_equal(data.numbers("y"), [NAN, 3, NAN])
     assert_array_equal(data.numbers("x"), [0, 1, NAN])
     assert (data.categories("g").codes < 0).tolist() == [False, True, False]
     assert data.labels(KNOWN, model.states).codes.tolist() == [0, -1, -1]
     with pytest.raises(ValueError, match="column 'x' holds -99"):
-        model.read(frame).numbers("x")
+        Reader(model).read(frame).numbers("x")
     for key in ("x", "g"):
         with pytest.raises(ValueError, match=f"column '{key}' holds .* missing="):
-            model.read(frame).categories(key)
+            Reader(model).read(frame).categories(key)
     subjects = bm.MarkovChain(bm.transitions.Hierarchical("x"))
-    assert subjects.read(frame, value="y", missing=-99).columns["x"].tolist() == [0, 1, -99]
-    listed = bm.HMM(2).read([5, 6], known_state=[-1, 1], missing=-1)
+    assert Reader(subjects).read(frame, value="y", missing=-99).columns["x"].tolist() == [0, 1, -99]
+    listed = Reader(bm.HMM(2)).read([5, 6], known_state=[-1, 1], missing=-1)
     assert listed.labels(KNOWN, (0, 1)).codes.tolist() == [-1, 1]
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
-from scipy import stats
+from scipy import integrate, stats
 
 import bayesmarkov as bm
 from bayesmarkov.priors.defaults import Defaults
@@ -76,12 +76,17 @@ def test_draws_have_beta_marginals_and_keep_their_support(rng, concentration):
         assert stats.binomtest(int((draws[:, 2, 0] < cut).sum()), 4000, below).pvalue > 1e-5
 
 
-def test_the_model_has_the_dirichlet_density_and_draws(rng):
-    concentration = rng.uniform(0.3, 3, (3, 3))
+@pytest.mark.parametrize("least", [0.01, 0.6])
+def test_the_model_has_the_dirichlet_density_and_draws(rng, least):
+    concentration = rng.uniform(0.6, 3, (3, 3))
+    concentration[[0, 1], [2, 0]] = least
     prior, value = rows(concentration=concentration), rng.dirichlet(np.ones(3), 3)
     with pm.Model(coords=AXES) as model:
         matrix = prior.build()
-    logp = model.compile_logp(mode="FAST_COMPILE")(prior.free_values(value))
+    [logits] = prior.free_values(value).values()
+    logp = pm.logp(model["transition_logit"], logits).sum().eval(mode="FAST_COMPILE")
+    found = matrix.eval({model["transition_logit"]: logits}, mode="FAST_COMPILE")
+    np.testing.assert_allclose(found, value, rtol=1e-12)
     # The Jacobian of stick-breaking logits is the product of the probabilities.
     densities = map(stats.dirichlet.logpdf, value, concentration)
     assert logp == pytest.approx(sum(densities) + np.log(value).sum(), rel=1e-12)
@@ -90,3 +95,21 @@ def test_the_model_has_the_dirichlet_density_and_draws(rng):
         stats.kstest(draws, stats.beta(concentration[1, 2], concentration[1, :2].sum()).cdf)[1]
         > 1e-4
     )
+
+
+@pytest.mark.parametrize("shapes", [(1e-4, 2.0), (0.05, 0.2), (3.0, 0.01)])
+def test_short_tails_keep_the_beta_distribution(shapes):
+    evidence, axes = Evidence(lambda: np.array([0.0, 50.0]), None), {"state": ("a", "b")}
+    with pm.Model(coords=axes) as model:
+        first = stated_rows("p", bm.Dirichlet(shapes), axes, Defaults(), evidence).build()[0]
+    outputs = [model.logp(), *model.replace_rvs_by_values([first])]
+    function = model.compile_fn(
+        outputs, mode="FAST_COMPILE", point_fn=False, inputs=model.value_vars
+    )
+    grid = np.linspace(-50, 50, 2001)
+    logp, p = np.transpose([function([x]) for x in grid])
+    below = integrate.cumulative_trapezoid(np.exp(logp), grid, initial=0)
+    inside = (p > 1e-290) & (p < 1 - 1e-9)
+    # The trapezoid rule errs by at most step^2 / 12 of the density's slope, which is under 1.
+    np.testing.assert_allclose(below[inside], stats.beta.cdf(p[inside], *shapes), atol=0.05**2 / 12)
+    assert below[-1] == pytest.approx(1, abs=0.05**2 / 12)
