@@ -34,7 +34,7 @@ class Tally(NamedTuple):
 
     def estimate(self) -> np.ndarray:
         """With NaN where it is `unseen`."""
-        with np.errstate(invalid="ignore"):
+        with np.errstate(invalid="ignore", divide="ignore"):
             found = np.where(self.free, self.counts / self.exposure, 0.0)
         if self.rows is None:
             return found - np.diag(found.sum(1))

@@ -219,9 +219,7 @@ class BoundRates(BoundTransition):
     def updated(self, inputs: Inputs, pairs: Pairs) -> tuple[Parameter, ...] | None:
         if (gammas := self._gamma_update(inputs, pairs)) is None:
             return None
-        return (
-            replace(self.rates, parts=(Gammas("rates_free", (), Named("Gamma", gammas[2:])),)),
-        )
+        return (replace(self.rates, parts=(Gammas("rates_free", (), Named("Gamma", gammas[2:])),)),)
 
     def log_evidence(self, inputs: Inputs, pairs: Pairs) -> float:
         from scipy.special import gammaln

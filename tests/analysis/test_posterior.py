@@ -126,7 +126,7 @@ def test_arviz_summarises_results():
 
 
 def test_functions_of_a_posterior():
-    model = bm.MarkovChain(states=[0, 1])
+    model = bm.MarkovChain(bm.Dirichlet(1.0), states=[0, 1])
     assert_mean(model.fit([0, 1], random_seed=1).transition.stationary()[..., 0], 0.409137, 1e-6)
     times = model.fit([0, 0, 0, 0], random_seed=1).transition.mean_passage_time(1)
     levels = np.array([0.025, 0.5, 0.975])

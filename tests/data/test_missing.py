@@ -7,8 +7,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import bayesmarkov as bm
-from bayesmarkov.binding.reader import Reader
 from bayesmarkov.binding.model import KNOWN
+from bayesmarkov.binding.reader import Reader
 from bayesmarkov.data import read, read_counts
 
 NAN = np.nan
@@ -129,7 +129,7 @@ def test_every_entry_point_takes_missing():
     coded, gapped = [0, 1, 1, 0, 0, -999], [0, 1, 1, 0, 0, None]
     fit = CHAIN.fit(coded, missing=np.array([-999]), random_seed=1)
     assert fit.idata.identical(CHAIN.fit(gapped, random_seed=1).idata)
-    assert fit._keywords == {"missing": (-999,)}
+    assert fit._reader.keywords == {"missing": (-999,)}
     assert fit.score({"y": coded}).identical(fit.score(gapped))
     groups = bm.fit_groups(CHAIN, {"g": [1] * 6, "y": coded}, "g", value="y", missing=-999)
     assert groups[1].states == (0, 1)

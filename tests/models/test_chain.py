@@ -17,7 +17,7 @@ def fitted(data, *prior, **options):
 
 
 def test_no_state_is_dropped_and_an_empty_row_keeps_its_prior():
-    fit = fitted([0, 0, 1, 2, 1, 2, 2, 1, 3], states=range(5))
+    fit = fitted([0, 0, 1, 2, 1, 2, 2, 1, 3], bm.Dirichlet(1.0), states=range(5))
     assert_mean(fit.idata.posterior["transition"][:, :, 0], np.array([2, 2, 1, 1, 1]) / 7)
     assert_mean(fit.idata.posterior["transition"][:, :, 3:], 0.2)
     assert "[3, 4]" in fit.diagnose()
@@ -27,7 +27,7 @@ def test_no_state_is_dropped_and_an_empty_row_keeps_its_prior():
 @pytest.mark.parametrize("method", ["auto", "nuts"])
 def test_constraints_hold_in_every_draw(method):
     prior = bm.Dirichlet(
-        fixed={(0, 0): 0.5}, allowed=[[1, 1, 1], [0, 1, 1], [1, 1, 1]], absorbing=[2]
+        1.0, fixed={(0, 0): 0.5}, allowed=[[1, 1, 1], [0, 1, 1], [1, 1, 1]], absorbing=[2]
     )
     counts = [[7, 3, 1], [0, 4, 0], [0, 0, 5]]
     fit = bm.MarkovChain(prior).fit_counts(counts, method=method, random_seed=1, progressbar=False)

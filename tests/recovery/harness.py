@@ -51,7 +51,8 @@ def distance_from_maximum(scenario, rng):
     fit, draws = fitted(scenario, rng, PLENTY)
     best = fit.maximum_likelihood().values
     drawn = scenario.derived(draws)
-    at_best = scenario.derived({name: np.asarray(best[name]) for name in scenario.truth})
+    # A row that is never reached has no estimate, and no weight either.
+    at_best = scenario.derived({name: np.nan_to_num(best[name]) for name in scenario.truth})
     return abs(np.median(drawn) - at_best) / drawn.std()
 
 

@@ -60,7 +60,7 @@ FAULTS = {
     "sticky": (
         bm.MarkovChain(bm.Dirichlet(1, sticky=30)),
         {"value": "s"},
-        (dirichlet, "_prior_rows", before(lambda k, x, *rest: (k, replace(x, sticky=0), *rest))),
+        (dirichlet, "_constraints", before(lambda k, x, *rest: (k, replace(x, sticky=0), *rest))),
     ),
     "a labelled prior": (
         bm.MarkovChain(bm.Dirichlet(pd.Series([40, 1], [1, 0]))),

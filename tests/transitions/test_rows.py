@@ -25,7 +25,7 @@ PANELS = [[0, 1, 0], [2, 1, 2]] * 20
 
 
 def test_no_context_spans_two_sequences():
-    fit = bm.MarkovChain(order=2).fit(PANELS, random_seed=1)
+    fit = bm.MarkovChain(bm.Dirichlet(1.0), order=2).fit(PANELS, random_seed=1)
     rows = fit.idata.posterior["transition"]
     assert_mean(rows.sel(context=["0 > 1", "1 > 0"]), [[21 / 23, 1 / 23, 1 / 23], [1 / 3] * 3])
     assert fit.check().verdict == "agree"
@@ -35,7 +35,8 @@ def test_no_context_spans_two_sequences():
 
 
 def test_orders_are_compared_on_the_same_steps():
-    table = bm.compare({n: bm.MarkovChain(order=n).fit(PANELS, random_seed=1) for n in range(3)})
+    models = {n: bm.MarkovChain(bm.Dirichlet(1.0), order=n) for n in range(3)}
+    table = bm.compare({n: model.fit(PANELS, random_seed=1) for n, model in models.items()})
     assert table.index[0] == 2
     assert (table["n_points"] == 40).all()
     one_row = stats.dirichlet_multinomial.logpmf([20, 0, 20], [1, 1, 1], 40) - np.log(
