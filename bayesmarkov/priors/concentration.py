@@ -69,10 +69,10 @@ def for_tallies(counts: np.ndarray, free: np.ndarray) -> np.ndarray:
 
 
 def for_hidden_moves(free: np.ndarray) -> np.ndarray:
-    """Staying weighs as much as all ways to leave, however many they are."""
+    """The more states, the fewer exits each one shows, so the less their prior counts may sum to."""
     stays = np.eye(len(free), dtype=bool)
     ways = np.maximum((free & ~stays).sum(1, keepdims=True), 1)
-    return np.where(stays, 1.0, np.clip(1 / ways, 0.05, 0.5))
+    return np.where(stays, 1.0, np.clip(2 / ways**2, 0.05, 0.5))
 
 
 def for_hidden_start(free: np.ndarray) -> np.ndarray:

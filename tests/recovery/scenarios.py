@@ -288,6 +288,15 @@ SCENARIOS = {
         lambda rng, z, mu: rng.poisson(mu),
         mean_stay(),
         mu=[0.2, 6, 30, 200, 5000],
+    )._replace(held_out=False),
+    "LogNormal HMM, 4 states on a ladder": hidden(
+        e.LogNormal(),
+        rows_of(np.eye(4) + 0.03 * (np.eye(4, k=1) + np.eye(4, k=-1))),
+        800,
+        lambda rng, z, mu, sigma: rng.lognormal(mu, sigma),
+        mean_stay(),
+        mu=[-2, 0.5, 2, 5],
+        sigma=[0.8, 0.4, 0.4, 1],
     ),
     "Categorical HMM, 60 symbols": hidden(
         e.Categorical(symbols=range(60)), STICKY, 1200, symbols, emission=WORDS
