@@ -116,6 +116,17 @@ class RateMatrix:
         """The labels of the states, in order."""
         return self.skeleton.states
 
+    def to_pandas(self) -> pd.DataFrame:
+        """One known matrix as a frame, with origins as its rows.
+
+        Returns
+        -------
+        DataFrame
+        """
+        if self.rates.ndim > 2:
+            raise ValueError("These are draws, not one rate matrix. Select one from .rates.")
+        return pd.DataFrame(self.rates.to_pandas())
+
     def transition(self, interval: ArrayLike) -> TransitionMatrix:
         """The transition probabilities P(t), the matrix exponential of t times the rates.
 

@@ -131,12 +131,25 @@ class Counted(Likelihood):
         prior = self.model.transition.parameters[0]
         if not isinstance(prior, Rows):
             return []
-        empty = np.flatnonzero(prior.sticks.any(1) & ~(self.counts * prior.free).any(1))
-        if not len(empty):
-            return []
-        states = listing([self.model.space.origins[k] for k in empty])
-        but = "" if self.conjugate is not None else ", but for what gaps and first states imply"
-        return [f"No data on moves out of [{states}]: each such row keeps its prior{but}."]
+        space, remarks = self.model.space, []
+        open_rows = prior.sticks.any(1) & space.possible(self.model.transition.support)
+        if len(empty := np.flatnonzero(open_rows & ~(self.counts * prior.free).any(1))):
+            states = listing([space.origins[k] for k in empty])
+            but = "" if self.conjugate else ", but for what gaps and first states imply"
+            remarks.append(
+                f"No data on moves out of [{states}]: each such row keeps its prior{but}."
+            )
+        if len(space.origins) == len(space.states) and not len(self.stretches.starts):
+            stays = self.counts.diagonal()
+            if len(
+                kept := np.flatnonzero(open_rows & (stays >= 20) & (stays == self.counts.sum(1)))
+            ):
+                states = listing([space.states[k] for k in kept])
+                remarks.append(
+                    f"The data never leaves [{states}], but the prior lets it be left, so it does "
+                    f"not absorb. For times to absorption, pass absorbing=[{states}]."
+                )
+        return remarks
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,8 +1,8 @@
-"""Undoing label switching.
+"""Undoing label switching, and telling which mode a draw is in.
 
-Each draw takes the allowed permutation that brings its states closest to a pivot, and the pivot
-is refitted to the result until nothing changes. Unlike sorting by one parameter, this separates
-states that differ in any parameter.
+Each mode has a pivot. A draw takes the mode and the allowed permutation that bring it closest to
+one, and the pivots are refitted to the result until nothing changes. Unlike sorting by one
+parameter, this separates states that differ in any parameter, or only in where they lead.
 """
 
 from itertools import chain
@@ -10,65 +10,66 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ..data.aligned import STATE_DIMS
 from ..priors.parameter import Values
 from .model import BoundModel
+from .pivot import Features, Pivot
 from .symmetry import Symmetry, permuted
 
-_MOST_ROUNDS = 50
-_DRAWS_AT_ONCE = 256
+_MOST_ROUNDS = 30
+_SETTLED = 1e-3  # the share of draws that may still change places
+FEWEST_IN_MODE = 50  # draws that are enough for a pivot
 
 
-def features(dims: dict[str, tuple[str, ...]], values: Values) -> np.ndarray:
-    """What describes each state by itself in each draw, (D, K, F), given values (D, ...)."""
-    columns = []
-    for name, array in values.items():
-        axes = [1 + i for i, dim in enumerate(dims[name]) if dim in STATE_DIMS]
-        array = np.moveaxis(array, axes, range(1, 1 + len(axes)))
-        if len(axes) == 2:
-            own = np.einsum("dkk...->dk...", array)
-            array = own if own.any() else array.sum(2)  # log odds against staying have no diagonal
-        if axes and name != "initial":
-            columns.append(array.reshape(*array.shape[:2], -1))
-    return np.concatenate(columns, axis=2) if columns else values["initial"][..., None]
+class Placed(NamedTuple):
+    """Each draw's mode (D,), and the permutation (D, K) that aligns it there."""
+
+    modes: np.ndarray
+    orders: np.ndarray
 
 
-class Pivot(NamedTuple):
-    """Each state's typical features and their spread, (K, F)."""
+class Atlas(NamedTuple):
+    """A pivot for each mode. It divides all values into a region for each mode and labelling."""
 
-    centre: np.ndarray
-    spread: np.ndarray
+    pivots: list[Pivot]
+    symmetry: Symmetry
 
     @classmethod
-    def of(cls, described: np.ndarray) -> Self:
-        """The pivot of draws that are already aligned."""
-        least = 1e-6 * described.std((0, 1)) + 1e-150
-        return cls(described.mean(0), np.maximum(described.std(0), least))
+    def of(cls, aligned: Features, modes: np.ndarray, symmetry: Symmetry) -> Self:
+        """The atlas of draws that are already placed, without modes that have only a few."""
+        found, sizes = np.unique(modes, return_counts=True)
+        kept, roots = found[sizes >= min(int(sizes.max()), 8)], Pivot.roots_of(aligned)
+        return cls([Pivot.of(aligned.take(modes == m), roots) for m in kept], symmetry)
 
-    @classmethod
-    def at(cls, described: np.ndarray, draw: int) -> Self:
-        """One draw as the pivot, scaled by the spread over all draws and states."""
-        return cls(described[draw], described.std((0, 1)) + 1e-150)
+    def doubtful(self, draws: Features) -> np.ndarray:
+        """Which draws lie at the border of two modes."""
+        best, second = np.sort([x.nearest(draws, self.symmetry)[1] for x in self.pivots], 0)[:2]
+        return second - best < 1
 
-    def orders(self, described: np.ndarray, symmetry: Symmetry) -> np.ndarray:
-        """The permutation (D, K) that aligns each draw."""
-        orders = []
-        for first in range(0, len(described), _DRAWS_AT_ONCE):
-            part = described[first : first + _DRAWS_AT_ONCE, :, None]
-            distances = (part - self.centre) / self.spread
-            orders.append(symmetry.cheapest(np.einsum("djkf,djkf->dkj", distances, distances)))
-        return np.concatenate(orders)
+    def place(self, draws: Features) -> Placed:
+        orders, costs = zip(*(x.nearest(draws, self.symmetry) for x in self.pivots), strict=True)
+        modes = np.nan_to_num(costs, nan=np.inf).argmin(0)
+        return Placed(modes, np.array(orders)[modes, np.arange(len(modes))])
+
+    def settled(self, draws: Features) -> tuple[Self, Placed]:
+        """The atlas after refitting it to the draws, and where it places them."""
+        atlas, placed = self, self.place(draws)
+        for _ in range(_MOST_ROUNDS):
+            aligned, pivots = draws.permuted(placed.orders), list(atlas.pivots)
+            for m in np.flatnonzero(
+                np.bincount(placed.modes) >= min(FEWEST_IN_MODE, len(draws[0]))
+            ):
+                pivots[m] = Pivot.of(aligned.take(placed.modes == m), pivots[m].roots)
+            atlas = atlas._replace(pivots=pivots)
+            before, placed = placed, atlas.place(draws)
+            moved = (before.modes != placed.modes) | (before.orders != placed.orders).any(1)
+            if moved.mean() <= _SETTLED:
+                break
+        return atlas, placed
 
 
-def aligning_orders(described: np.ndarray, symmetry: Symmetry, first_pivot: int) -> np.ndarray:
+def aligning_orders(draws: Features, symmetry: Symmetry, first_pivot: int) -> np.ndarray:
     """Permutations (D, K) that align all draws with each other."""
-    orders = Pivot.at(described, first_pivot).orders(described, symmetry)
-    for _ in range(_MOST_ROUNDS):
-        pivot = Pivot.of(np.take_along_axis(described, orders[..., None], 1))
-        previous, orders = orders, pivot.orders(described, symmetry)
-        if np.array_equal(previous, orders):
-            break
-    return orders
+    return Atlas([Pivot.at(draws, first_pivot)], symmetry).settled(draws)[1].orders
 
 
 def sorted_by(key: np.ndarray, orders: np.ndarray, symmetry: Symmetry) -> np.ndarray:
@@ -78,17 +79,46 @@ def sorted_by(key: np.ndarray, orders: np.ndarray, symmetry: Symmetry) -> np.nda
     return orders[:, symmetry.cheapest(misplacement[None])[0]]
 
 
-def relabelled(model: BoundModel, symmetry: Symmetry, values: Values, logp: np.ndarray) -> Values:
-    """Draws (D, ...) of the unknowns, aligned and in their fixed order."""
-    if symmetry.size == 1:
-        return values
-    described = features(model.dims, values)
-    orders = aligning_orders(described, symmetry, int(logp.argmax()))
-    locations = (channel.location(model.constants | values) for channel in model.channels)
+def sort_key(model: BoundModel, values: Values) -> tuple[str, np.ndarray]:
+    """What orders exchangeable states, in words and as draws (D, K)."""
+    everything = model.constants | values
+    locations = ((x.location_name, x.location(everything)) for x in model.channels)
     # Where no location differs between states, another parameter of the emissions decides.
     emitted = [p.name for channel in model.channels for p in channel.parameters]
-    others = (values[k] for k in emitted if k in values and model.dims[k] == ("state",))
-    keys = chain(locations, others)
-    telling = (x for x in keys if x is not None and x.ndim == 2 and np.ptp(x, axis=1).any())
-    key = next(telling, described[..., 0])
+    others = ((k, values[k]) for k in emitted if k in values and model.dims[k] == ("state",))
+    for name, key in chain(locations, others):
+        if key is not None and key.ndim == 2 and np.ptp(key, axis=1).any():
+            return name, key
+    own = {p.name: Features.of(model.dims, {p.name: values[p.name]}).own for p in model.unknowns}
+    name = max(own, key=lambda k: (own[k].size > 0, k != "initial"))
+    return name, own[name][..., 0] if own[name].size else np.zeros((len(own[name]), 1))
+
+
+def relabelled(model: BoundModel, symmetry: Symmetry, values: Values, placed: Placed) -> Values:
+    """Draws (D, ...) of the unknowns, aligned and in their fixed order.
+
+    The states of each further mode take the labels of the most similar states of mode 0.
+    """
+    if symmetry.size == 1:
+        return values
+    orders, key = placed.orders.copy(), sort_key(model, values)[1]
+    if np.ptp(placed.modes):
+        names = [p.name for x in model.channels for p in x.parameters if p.name in values]
+        emitted = Features.of(model.dims, {name: values[name] for name in names} or values).own
+        emitted = emitted if emitted.size else key[..., None]
+        # The mean position of a symbol says little of what a state emits.
+        traits = key[..., None] if model.channels[0].labels is None else emitted
+        emitted, traits = (np.take_along_axis(x, orders[..., None], 1) for x in (emitted, traits))
+        first, *others = (placed.modes == m for m in np.unique(placed.modes))
+        for mine in others:
+            costs = _unlikeness(emitted[first], emitted[mine], traits[first], traits[mine])
+            orders[mine] = orders[mine][:, symmetry.cheapest(costs[None])[0]]
     return permuted(values, model.dims, sorted_by(key, orders, symmetry))
+
+
+def _unlikeness(ours: np.ndarray, theirs: np.ndarray, *traits: np.ndarray) -> np.ndarray:
+    """(K, K), from draws (D, K, F). States that emit alike are paired, the rest by `traits`."""
+    gaps = np.abs(ours.mean(0)[:, None] - theirs.mean(0))
+    differ = (gaps > 2 * (ours.std(0)[:, None] + theirs.std(0))).any(-1)
+    distances = np.square(traits[0].mean(0)[:, None] - traits[1].mean(0)).sum(-1)
+    return differ + distances / (distances.sum() + 1e-300)

@@ -1,6 +1,7 @@
 """Which relabellings of the states a model's priors and constraints cannot tell apart."""
 
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from itertools import islice, permutations, product
 from math import factorial, prod
 
@@ -68,6 +69,17 @@ class Symmetry:
     def size(self) -> int:
         return len(self.patterns) * prod(factorial(len(block)) for block in self.blocks)
 
+    @cached_property
+    def swappable(self) -> np.ndarray:
+        """(K, K): whether some permutation gives state k the old state j."""
+        return np.any([self._allowed(images) for images in self.patterns], 0)
+
+    def _allowed(self, images: list[list[int]]) -> np.ndarray:
+        allowed = np.zeros([sum(map(len, images))] * 2, bool)
+        for block, image in zip(self.blocks, images, strict=True):
+            allowed[np.ix_(block, image)] = True
+        return allowed
+
     def __iter__(self) -> Iterator[np.ndarray]:
         """Every permutation, the identity first."""
         order = np.argsort(np.concatenate(self.blocks))
@@ -80,10 +92,7 @@ class Symmetry:
         n_draws, n = costs.shape[:2]
         best, lowest = np.tile(np.arange(n), (n_draws, 1)), np.full(n_draws, np.inf)
         for images in self.patterns:
-            barred = np.full((n, n), np.inf)
-            for block, image in zip(self.blocks, images, strict=True):
-                barred[np.ix_(block, image)] = 0.0
-            allowed = costs + barred
+            allowed = np.where(self._allowed(images), costs, np.inf)
             chosen = allowed.argmin(2)
             for d in np.flatnonzero((np.sort(chosen) != np.arange(n)).any(1)):
                 chosen[d] = linear_sum_assignment(allowed[d])[1]

@@ -36,6 +36,10 @@ class StateSpace:
         """Square matrices (..., size, size) from a transition's rows (..., origins, states)."""
         return rows
 
+    def possible(self, support: np.ndarray) -> np.ndarray:
+        """The origins that can occur, given the possible moves (size, size)."""
+        return np.ones(len(self.origins), bool)
+
     def summed(self, probabilities: np.ndarray) -> np.ndarray:
         """Probabilities (..., size) as those of the states that users see."""
         if not self.is_expanded:
@@ -61,6 +65,12 @@ class Contexts(StateSpace):
             self.origin_dim, self.origins = "context", _context_labels(states, order)
         if order > 1:
             self.labels, self.shown = self.origins, np.arange(n**order) % n
+
+    def possible(self, support: np.ndarray) -> np.ndarray:
+        possible = super().possible(support)
+        for _ in range(self.order - 1):
+            possible = support[possible].any(0)
+        return possible
 
     def matrices(self, xp: Namespace, rows: Array) -> Array:
         n, codes = len(self.states), np.arange(self.size)

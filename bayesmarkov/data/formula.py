@@ -47,6 +47,7 @@ class Formula(NamedTuple):
 
     terms: tuple[Term, ...]
     factors: dict[str, ast.expr]
+    idle_power: str | None = None  # such as "x ** 2", which crosses x with itself to give x
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -87,7 +88,8 @@ def _parsed(text: str) -> Formula:
     terms = sorted(filter(None, terms), key=lambda x: sum(map(parser.is_variable, x)))
     if any(not any(map(parser.is_variable, term)) for term in terms):
         parser.fail("a term names no column")
-    return Formula(tuple(terms), {name: parser.factors[name] for term in terms for name in term})
+    factors = {name: parser.factors[name] for term in terms for name in term}
+    return Formula(tuple(terms), factors, parser.idle_power)
 
 
 class _Parser:
@@ -97,6 +99,7 @@ class _Parser:
         self.text, self.at, self.depth = text, 0, 0
         self.tokens = [(x.lastgroup, x[0]) for x in _TOKEN.finditer(text)] + [("end", "")]
         self.factors: dict[str, ast.expr] = {}
+        self.idle_power: str | None = None
 
     def fail(self, fault: str) -> NoReturn:
         raise ValueError(f"formula {self.text!r} cannot be read: {fault}.")
@@ -113,7 +116,8 @@ class _Parser:
 
     def expect(self, *wanted: str) -> None:
         if self.take(*wanted) is None:
-            token = self.tokens[self.at][1]
+            if (token := self.tokens[self.at][1]) == "^":
+                self.fail("'^' is out of place. Write a power as in I(x ** 2)")
             self.fail(
                 f"{f'{token!r} is out of place' if token else 'it ends too soon'}. It may hold "
                 "only columns (odd names in `backticks`), numbers, arithmetic, comparisons and "
@@ -172,6 +176,8 @@ class _Parser:
         if self.take("**", "^"):
             if not (power := self.take(*map(str, range(1, _HIGHEST_POWER + 1)))):
                 self.fail(f"terms are crossed to a power from 1 to {_HIGHEST_POWER} only")
+            if len(base) == 1 and base[0] and power != "1":
+                self.idle_power = f"{':'.join(base[0])} ** {power}"
             for _ in range(int(power) - 1):
                 terms = self.crossed(terms, base)
         return terms

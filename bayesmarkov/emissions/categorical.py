@@ -56,6 +56,7 @@ class Categorical(Emission):
 @binds(Categorical)
 class BoundCategorical(Channel):
     labels: Labels
+    location_name = "mean position of the symbol"
 
     def __init__(self, model: Categorical, binding: Binding, key: Hashable, prefix: str) -> None:
         self.key = key

@@ -34,6 +34,7 @@ class Channel(Component):
     event_dims: tuple[str, ...] = ()
     discrete = True
     vector = False  # whether an observation is several numbers
+    location_name = "mean"  # what `location` is, in words
     lags = 0  # how many of its own earlier values an observation depends on
 
     @abstractmethod

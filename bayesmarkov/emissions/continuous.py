@@ -21,6 +21,7 @@ from .defaults import (
     level_prior,
     location_prior,
     spread_of,
+    without_lone_values,
 )
 from .family import ByName, Family
 
@@ -72,7 +73,7 @@ class StudentT(Family):
     def priors(self, y: np.ndarray) -> ByName:
         # One wild value must not set the scale of a family that is chosen to allow for it.
         tame = np.clip(y, *np.quantile(y, [0.01, 0.99]))
-        sigma = held_spread_prior(y, typical=tame.std() or None)
+        sigma = without_lone_values(held_spread_prior(y, typical=tame.std() or None))
         # An exponential tail would keep `nu` from the hundreds that nearly normal data asks for.
         return {"nu": Named("LogNormal", (3.0, 1.0)), "mu": location_prior(y), "sigma": sigma}
 

@@ -1,6 +1,7 @@
 """Weak priors that follow the scale of the data."""
 
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -10,6 +11,7 @@ from ..priors.defaults import Floored, Ties
 from ..priors.named import Named
 
 _STEPS_PER_TIE = 16
+_LONELY = 5  # interquartile ranges between a value and its nearest neighbour
 _MOST_TIES = 100  # each costs as much as one more observation
 
 
@@ -86,14 +88,56 @@ def held_spread_prior(
     floor = float(min(np.diff(points).min() / 4, typical / 2))
     at, widths = _tie_widths(points, counts, floor)
     values = y[firsts[at]].astype(float)
-    ties = Ties(values=values, counts=counts[at], widths=widths, slopes=scale.slope(values))
+    powers, slopes = _powers(counts[at]), scale.slope(values)
+    ties = Ties(values=values, counts=counts[at], widths=widths, slopes=slopes, powers=powers)
     return Floored(excess_prior(typical), floor, power, ties if len(at) else None)
+
+
+def without_lone_values(prior: Floored) -> Floored:
+    """For heavy tails, which reach far values from a narrow state."""
+    if prior.ties is None:
+        return prior
+    kept = prior.ties["counts"] > 2
+    ties = cast(Ties, {key: np.asarray(x)[kept] for key, x in prior.ties.items()})
+    return replace(prior, ties=ties if kept.any() else None)
 
 
 def joined_ties(parts: Iterable[Mapping[str, Any]]) -> Ties | None:
     if not (each := list(parts)):
         return None
     return cast(Ties, {key: np.concatenate([x[key] for x in each]) for key in each[0]})
+
+
+def vector_ties(y: np.ndarray, spreads: list[Floored]) -> Ties | None:
+    """The ties of each column's prior, with some of the complete rows of `y` that have them."""
+    y, parts = y[~np.isnan(y).any(1)], []
+    each = max(1, 2 * _MOST_TIES // max(1, sum(len(x.ties["values"]) for x in spreads if x.ties)))
+    for column, ties in enumerate(x.ties for x in spreads):
+        for value, width in zip(ties["values"], ties["widths"], strict=True) if ties else ():
+            if len(copies := np.flatnonzero(y[:, column] == value)):
+                part = _at_some(copies, min(each, _STEPS_PER_TIE), y[:, column], y, width)
+                parts.append(part | {"columns": np.full(len(part["values"]), column)})
+    return joined_ties(parts)
+
+
+def _at_some(copies: np.ndarray, most: int, y: np.ndarray, terms: np.ndarray, width: float) -> Ties:
+    """A few of the steps `copies`, standing for all."""
+    steps = copies[:: -(-len(copies) // most)]
+    ones = np.ones(len(steps))
+    counts = ones * len(copies) / len(steps)
+    ties = Ties(
+        values=y[steps],
+        counts=counts,
+        widths=ones * width,
+        slopes=ones,
+        powers=ones * _powers(len(copies)),
+    )
+    return ties | {"terms": terms[steps]}
+
+
+def _powers(copies: np.ndarray | int) -> np.ndarray:
+    """A steep term spares wider states, but a state of one value would diverge against it."""
+    return np.where(np.greater(copies, 2), 3.0, 1.0)
 
 
 def noise_prior(y: np.ndarray, x: np.ndarray, lags: int, noise: float) -> Floored:
@@ -109,14 +153,9 @@ def noise_prior(y: np.ndarray, x: np.ndarray, lags: int, noise: float) -> Floore
     parts = []
     for series, ties in tied:
         for value, width in zip(ties["values"], ties["widths"], strict=True) if ties else ():
-            copies = np.flatnonzero(series == value)
-            steps = copies[:: -(-len(copies) // _STEPS_PER_TIE)]
             if width > 2 * prior.floor:
-                ones = np.ones(len(steps))
-                counts, widths = ones * len(copies) / len(steps), ones * min(width, noise / 2)
-                parts.append(
-                    Ties(values=y[steps], counts=counts, widths=widths, slopes=ones, terms=x[steps])
-                )
+                copies = np.flatnonzero(series == value)
+                parts.append(_at_some(copies, _STEPS_PER_TIE, y, x, min(width, noise / 2)))
     return Floored(prior.excess, prior.floor, ties=joined_ties(parts))
 
 
@@ -133,6 +172,12 @@ def _tie_widths(
     at = at[np.argsort(-counts[at], kind="stable")[:_MOST_TIES]]
     for i in at[heaped[at]]:
         widths[i] = max(widths[i], _heap_width(points, counts, i))
+    # A state on one far value has an unbounded likelihood too. With a second value it would be at
+    # least half their distance wide.
+    quartiles = points[counts.cumsum().searchsorted(counts.sum() * np.array([0.25, 0.75]))]
+    apart, middle = np.minimum(gaps[1:-2], gaps[2:-1]), np.ptp(quartiles)
+    lone = np.flatnonzero((counts <= 2) & (apart > _LONELY * middle) & (middle > 0))[:_MOST_TIES]
+    widths[lone], at = apart[lone] / 2, np.append(at, lone)
     at = at[widths[at] > 2 * floor]
     return at, widths[at]
 

@@ -19,8 +19,7 @@ from ..priors.mapped import held
 from ..priors.named import Named, Stated, as_stated
 from ..priors.parameter import Array, Namespace, Parameter, Tensors, Values, lifted
 from .channel import Groups
-from .continuous import normal_log_density
-from .defaults import held_spread_prior, joined_ties, location_prior
+from .defaults import held_spread_prior, location_prior, vector_ties
 from .family import Parametric
 from .parametric import ParametricChannel, along, pooled, require_observed
 from .starts import members, random_groups
@@ -92,6 +91,7 @@ class BoundMvNormal(ParametricChannel):
     """A missing entry is integrated out by giving it unit variance and no residual."""
 
     discrete, vector = False, True
+    location_name = "mean of the first dimension"
 
     def __init__(self, model: MvNormal, binding: Binding, key: Hashable, prefix: str) -> None:
         super().__init__(model, binding, key, prefix)
@@ -112,20 +112,17 @@ class BoundMvNormal(ParametricChannel):
 
         rows = {f"{prefix}dimension": dimensions}
         mu = self.parameter("mu", lambda: _stacked(each(location_prior)), **rows)
-        self.parameters = mu, self._covariance(model, lambda: each(held_spread_prior))
+        self.parameters = mu, self._covariance(model, y, lambda: each(held_spread_prior))
 
-    def _covariance(self, model: MvNormal, spreads: Callable[[], list[Floored]]) -> Parameter:
+    def _covariance(
+        self, model: MvNormal, y: np.ndarray, spreads: Callable[[], list[Floored]]
+    ) -> Parameter:
         name, axes = f"{self.prefix}cov", self.axes("cov") | self._coords
 
         def default() -> Floored:
             own = spreads()
-            ties = joined_ties(
-                x.ties | {"columns": np.full(len(x.ties["values"]), column)}
-                for column, x in enumerate(own)
-                if x.ties is not None
-            )
             floors = np.array([x.floor for x in own])
-            return Floored(_stacked([x.excess for x in own]), floors, ties=ties)
+            return Floored(_stacked([x.excess for x in own]), floors, ties=vector_ties(y, own))
 
         if model.sigma is not None:
             return covariance(name, axes, model.sigma, model.eta, 0.0)
@@ -143,13 +140,19 @@ class BoundMvNormal(ParametricChannel):
         return stated
 
     def _at_ties(self, xp: Namespace, values: Tensors, ties: Ties) -> tuple[Array, Array]:
-        """Of the dimension in which each tie lies."""
+        """Of the dimension in which each tie lies, given the others.
+
+        A normal density would let a state collapse in several directions for the price of standing
+        a few sds off in one. This one falls only as the square of the distance.
+        """
         mu, cov = self._moments(values)
+        whitener = _inverse_root(xp, cov, self.size)[0]
         picks = lifted(xp, f"{self.key}_tied", np.eye(self.size)[ties["columns"]])
-        variance = picks @ (cov * np.eye(self.size)).sum(-1).T
-        residuals = lifted(xp, f"{self.key}_ties", ties["values"])[:, None] - picks @ mu.T
-        log_density = normal_log_density(xp, residuals, xp.sqrt(variance))
-        return log_density + np.zeros(self.n_states), variance
+        precision = picks @ (whitener * whitener).sum(-2).T
+        residuals = lifted(xp, f"{self.key}_ties", ties["terms"]) - mu[..., None, :]
+        z = residuals @ xp.swapaxes(whitener, -1, -2)
+        log_density = xp.log(precision / (2 * np.pi)) / 2 - xp.log1p((z * z).mean(-1).T)
+        return log_density + np.zeros(self.n_states), 1 / precision
 
     @property
     def coords(self) -> dict[str, Labels]:

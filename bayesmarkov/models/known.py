@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from ..analysis.matrix import TransitionMatrix
+from ..analysis.rates import RateMatrix
 from ..binding.reader import Reader
 from ..binding.specification import bind, emissions_of
 from ..data import Sequences
@@ -13,6 +14,7 @@ from ..priors.named import Stated
 from ..priors.parameter import DRAW_KEYS
 from ..queries.methods import Queries
 from ..queries.posterior import Posterior
+from ..transitions.rates import Rates
 from ..transitions.transition import Transition
 from .hmm import HMM
 
@@ -25,7 +27,7 @@ class HiddenChain(Queries):
 
     Parameters
     ----------
-    transition : matrix, TransitionMatrix, or a model from `bayesmarkov.transitions`
+    transition : matrix, TransitionMatrix, RateMatrix, or a model from `bayesmarkov.transitions`
         Rows are origins. A model needs numbers for all its parameters.
     emission : (state, symbol) matrix, a family, or a dict of them by column
         A family from `bayesmarkov.emissions` needs numbers for all its parameters.
@@ -50,6 +52,8 @@ class HiddenChain(Queries):
         initial: Stated = "stationary",
         states: Stated = None,
     ) -> None:
+        if isinstance(transition, RateMatrix):
+            transition = Rates(rates=transition)
         if states is None and not isinstance(transition, Transition):
             states = TransitionMatrix(transition).states
         elif states is None:

@@ -8,19 +8,24 @@ import numpy as np
 import pandas as pd
 
 from ..analysis.matrix import TransitionMatrix
+from ..analysis.rates import RateMatrix
 from ..binding.likelihood import Likelihood
 from ..binding.reader import DataKeywords, Reader
-from ..binding.specification import bind
+from ..binding.specification import bind, emissions_of
 from ..data import Sequences
+from ..data.formula import parse
 from ..data.lazy import Counts
 from ..data.missing import missing_codes
 from ..keywords import documented
 from ..priors.dirichlet import Dirichlet
 from ..priors.named import Stated
+from ..queries.posterior import posterior_of
 from ..results.fit import Fit
+from ..results.misused import misused_states
 from ..sampling.diagnosis import SamplingWarning, sampling_problems
 from ..sampling.draws import sample
 from ..sampling.settings import SamplerKeywords, Settings
+from ..transitions.rates import Rates
 from ..transitions.transition import Transition
 
 if TYPE_CHECKING:
@@ -46,6 +51,8 @@ class Model:
     initial: Stated
 
     def __post_init__(self) -> None:
+        if isinstance(self.transition, RateMatrix):
+            object.__setattr__(self, "transition", Rates(rates=self.transition))
         if not isinstance(self.transition, Dirichlet | Transition):
             if np.isscalar(self.transition) or self.transition is None:
                 raise ValueError(
@@ -109,6 +116,12 @@ class Model:
 
 
 def checked(model: Model, data: Sequences | Counts, n_draws: int = 1) -> Likelihood:
+    for part in (model.transition, *emissions_of(model).values()):
+        if power := parse(getattr(part, "formula", None)).idle_power:
+            raise ValueError(
+                f"In a formula, ** and ^ cross terms, so {power} adds nothing. For the power, "
+                f"write I({power})."
+            )
     likelihood = bind(model, data, n_draws=n_draws)
     likelihood.require_possible()
     return likelihood
@@ -126,9 +139,10 @@ def fitted(
     if isinstance(data, Counts) and data.step is not None:
         kept["step"] = data.step
     idata = sample(likelihood, settings)
-    return Fit(likelihood, Reader(model).after(kept, likelihood.data), idata), sampling_problems(
-        idata
-    )
+    reader = Reader(model).after(kept, likelihood.data)
+    if problems := sampling_problems(idata):
+        problems = misused_states(posterior_of(likelihood, reader, idata)) + problems
+    return Fit(likelihood, reader, idata), problems
 
 
 def warned(fit: Fit, problems: list[str]) -> Fit:

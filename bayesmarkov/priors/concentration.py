@@ -69,7 +69,7 @@ def for_tallies(counts: np.ndarray, free: np.ndarray) -> np.ndarray:
 
 
 def for_hidden_moves(free: np.ndarray) -> np.ndarray:
-    """The more states, the fewer exits each one shows, so the less their prior counts may sum to."""
+    """The more states, the fewer exits each one shows, so the less its prior may add to them."""
     stays = np.eye(len(free), dtype=bool)
     ways = np.maximum((free & ~stays).sum(1, keepdims=True), 1)
     return np.where(stays, 1.0, np.clip(2 / ways**2, 0.05, 0.5))

@@ -17,8 +17,9 @@ class Ties(TypedDict):
     counts: np.ndarray
     widths: np.ndarray  # the spread at which a state of nothing but these copies is held
     slopes: np.ndarray  # at each value, of the scale on which spreads are measured, such as log y
+    powers: np.ndarray  # how steeply each term rises as a state narrows
     columns: NotRequired[np.ndarray]  # of vectors: the dimension in which each value repeats
-    terms: NotRequired[np.ndarray]  # of a regression: the terms at a step that has each value
+    terms: NotRequired[np.ndarray]  # at a step with each value: a regression's terms, or the vector
 
 
 @dataclass(frozen=True, eq=False)

@@ -123,13 +123,13 @@ class Foreign(Parameter):
     def free_values(self, value: np.ndarray) -> Values:
         return {self.name: np.asarray(value)}
 
-    def unwrapped(self, draws: np.ndarray) -> np.ndarray:
+    def unwrapped(self, values: np.ndarray, draws: np.ndarray) -> np.ndarray:
         """Angles under a circular prior go on the turn that starts where they are thinnest."""
         import pymc as pm
 
         if not (self.period and isinstance(self.distribution.owner.op, pm.VonMises)):
-            return draws
-        return turned(draws, thinnest(draws.ravel()))
+            return values
+        return turned(values, thinnest(draws.ravel()))
 
     def fingerprint(self) -> np.ndarray:
         """The density that each state gives to draws of every state."""

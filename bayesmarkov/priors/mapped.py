@@ -77,7 +77,7 @@ class Held(Mapped):
     """A spread whose prior has a further term for each state and tie.
 
     With the state's density f at the tie and its spread s, the term is
-    ``-count / 6 * (sqrt(2 pi) * f * width ** 2 / s) ** 3``. A normal state of nothing but the tie's
+    ``-count / (2 power) * (sqrt(2 pi) * f * width ** 2 / s) ** power``. A normal state of the tie's
     copies then peaks at s = width. The term vanishes for a state that is wider or lies elsewhere.
     A limit on f alone would leave a ridge of ever narrower states just beside the tie.
     """
@@ -96,16 +96,19 @@ class Held(Mapped):
         value, ties = super().build(), self.ties
         log_density, variance = self.at_ties(pt, self.earlier | {self.name: value}, ties)
         scales = np.sqrt(2 * np.pi) * ties["widths"] ** 2 / ties["slopes"]
-        offsets = np.log(ties["counts"] / 6) + 3 * np.log(scales)
+        offsets = np.log(ties["counts"] / 2 / ties["powers"]) + ties["powers"] * np.log(scales)
         offsets = lifted(pt, f"{self.name}_ties", offsets)[:, None]
-        terms = pt.exp(offsets + 3 * log_density - 1.5 * pt.log(variance))
+        powers = lifted(pt, f"{self.name}_powers", ties["powers"])[:, None]
+        terms = pt.exp(offsets + powers * (log_density - pt.log(variance) / 2))
         pm.Potential(f"{self.name}_ties_prior", -terms.sum())
         return value
 
     def describe(self) -> str:
         widths, values = (brief(x[:3]) for x in (self.ties["widths"], self.ties["values"]))
-        more = ", and others" if len(self.ties["values"]) > 3 else ""
-        return f"{self.description}; spread held near {widths} on ties at {values}{more}"
+        more = " and others" if len(self.ties["values"]) > 3 else ""
+        return (
+            f"{self.description}; a state on the ties at {values}{more} stays about {widths} wide"
+        )
 
 
 def held(spread: Parameter, prior: object, at_ties: AtTies) -> Parameter:

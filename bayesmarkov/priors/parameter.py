@@ -80,9 +80,9 @@ class Parameter(ABC):
         """Values of the model's free variables that give an allowed `value`."""
         return {}
 
-    def unwrapped(self, draws: np.ndarray) -> np.ndarray:
-        """The posterior's draws, on one turn of the circle if they are angles."""
-        return draws
+    def unwrapped(self, values: np.ndarray, draws: np.ndarray) -> np.ndarray:
+        """`values`, on the turn of the circle that suits the posterior's `draws`, if angles."""
+        return values
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...] = ()) -> np.ndarray:
         """Draws from the prior."""

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import xarray as xr
 
-from ..binding.relabel import aligning_orders, features, sorted_by
+from ..binding.pivot import Features
+from ..binding.relabel import aligning_orders, sorted_by
 from ..binding.symmetry import Symmetry, permuted
 from ..data import Sequences, check_labels
 from ..data.aligned import STATE_DIMS, coordinate
@@ -77,12 +78,9 @@ def relabel(
     if by is not None and by not in list(axes):
         raise ValueError(f"by must be one of {list(axes)}, the variables over states, not {by!r}.")
     by = by or next(iter(emitted + own + list(axes)))
-    described = features(
-        axes, {k: x for k, x in values.items() if k in emitted or k not in own} or values
-    )
     symmetry = Symmetry(np.zeros(posterior.sizes[dims[0]]))
-    orders = aligning_orders(described, symmetry, len(described) - 1)
-    orders = sorted_by(features(axes, {by: values[by]})[..., 0], orders, symmetry)
+    orders = aligning_orders(Features.of(axes, values), symmetry, -1)
+    orders = sorted_by(Features.of(axes, {by: values[by]}).own[..., 0], orders, symmetry)
     moved = permuted(values, axes, orders)
     result = idata.copy()
     result["posterior"] = posterior.assign(

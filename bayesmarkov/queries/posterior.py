@@ -3,8 +3,10 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
+from zlib import crc32
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from ..binding.counted import Tallied, likelihood_of
@@ -184,6 +186,22 @@ class Posterior:
             variables[name] = ("step", *channel.event_dims), np.array(record)
             coords |= {dim: coordinate(self.model.coords[dim]) for dim in channel.event_dims}
         return xr.Dataset(variables, coords)
+
+
+def posterior_of(likelihood: Likelihood, reader: Reader, idata: xr.DataTree) -> Posterior:
+    """The draws that are in `idata` now."""
+    model, draws = likelihood.model, idata["posterior"]
+    values = drawn_values(model, idata)
+    if lost := [p.name for p in model.unknowns if p.name not in values]:
+        raise ValueError(f"idata's posterior has no draws of {lost}. Put them back, or fit again.")
+    lead = {dim: draws.coords[dim].values for dim in ("chain", "draw")}
+    # Seed each draw from its chain and draw labels, so that what is drawn later for it, such
+    # as a new subject's effects, stays the same when other draws are dropped from idata.
+    seed = np.uint64(crc32(str(draws.attrs.get("random_seed")).encode()))
+    chains, steps = map(pd.util.hash_array, lead.values())
+    keys = (3 * chains[:, None] + steps + seed).astype(np.int64).reshape(-1, 1)
+    values[DRAW_KEYS] = keys.repeat(2, axis=1)
+    return Posterior(likelihood, reader, model.completed(values, (len(keys),)), lead)
 
 
 def drawn_values(model: BoundModel, idata: xr.DataTree) -> Values:

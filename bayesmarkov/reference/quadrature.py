@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +20,7 @@ from .warp import mode_warp, prior_warp
 type Symmetries = Sequence[Callable[[Values], Values]]
 
 MAX_PARAMETERS = 150
-MAX_MODES = 6
+MAX_MODES = 10
 MAX_ADAPTATIONS = 8
 MAX_BATCHES = 8
 WANTED_SIZE = 2500
@@ -33,11 +35,15 @@ UNSEEN = 0.03
 
 
 class Quadrature(NamedTuple):
-    """Posterior means, the effective number of points behind them, and any reason for doubt."""
+    """Posterior means, the effective number of points behind them, and any reason for doubt.
+
+    `spreads` has each statistic's posterior sd and kurtosis.
+    """
 
     estimates: dict[str, Estimate]
     effective_size: float
     problem: str | None
+    spreads: Mapping[str, tuple[np.ndarray, np.ndarray]] = MappingProxyType({})
 
 
 def posterior_means(
@@ -46,6 +52,7 @@ def posterior_means(
     starts: Sequence[Values],
     statistics: Callable[[Values], Values] | None = None,
     symmetries: Symmetries = (),
+    canonical: Callable[[Values], Values] | None = None,
 ) -> Quadrature:
     """Integrate statistics over a posterior, deterministically and with standard errors.
 
@@ -67,6 +74,9 @@ def posterior_means(
     symmetries : list of callable
         Every relabelling of batched values, other than the identity, that leaves the prior, the
         likelihood and ``statistics`` unchanged.
+    canonical : callable, optional
+        In place of ``symmetries``, where they are too many: maps all relabellings of batched values
+        to the same one. Only values that it leaves unchanged are then integrated over.
 
     Returns
     -------
@@ -89,7 +99,9 @@ def posterior_means(
     # Searches and heavy tails visit extreme points on purpose; those get zero weight.
     with np.errstate(all="ignore"):
         if target.size:
-            mixture = _first_mixture(target, starts, symmetries)
+            mixture = _first_mixture(target, starts, symmetries, canonical)
+            if canonical:
+                target = Target(blocks, partial(_if_canonical, log_likelihood, canonical))
             if isinstance(mixture, str):
                 return _refusal(mixture)
             adapted = _adapted(target, mixture, symmetries)
@@ -100,7 +112,7 @@ def posterior_means(
             weight = np.isfinite(target.log_density(z)).astype(float)
         if not weight.any():
             return _refusal("the data are impossible at every point tried")
-        estimates = _averages(target, statistics or dict, z, weight, allowance)
+        estimates, spreads = _averages(target, statistics or dict, z, weight, allowance)
 
     size, problem = _effective_size(weight), None
     if not all(np.isfinite(estimate).all() for estimate in estimates.values()):
@@ -117,7 +129,20 @@ def posterior_means(
             f"the quadrature weights have a heavy tail (index {_tail_index(weight):.2f}, largest "
             f"weight {weight.max():.1%}), so part of the posterior is poorly covered"
         )
-    return Quadrature(estimates, size, problem)
+    return Quadrature(estimates, size, problem, spreads)
+
+
+def _if_canonical(
+    log_likelihood: Callable[[Values], np.ndarray],
+    canonical: Callable[[Values], Values],
+    values: Values,
+) -> np.ndarray:
+    moved = [(x != values[k]).reshape(len(x), -1).any(axis=1) for k, x in canonical(values).items()]
+    kept = ~np.any(moved, axis=0)
+    result = np.full(len(kept), -np.inf)
+    if kept.any():
+        result[kept] = log_likelihood({name: x[kept] for name, x in values.items()})
+    return result
 
 
 def _refusal(problem: str) -> Quadrature:
@@ -125,7 +150,10 @@ def _refusal(problem: str) -> Quadrature:
 
 
 def _first_mixture(
-    target: Target, starts: Sequence[Values], symmetries: Symmetries
+    target: Target,
+    starts: Sequence[Values],
+    symmetries: Symmetries,
+    canonical: Callable[[Values], Values] | None,
 ) -> Mixture | str:
     """Return a component for each distinct competitive mode and the guards, or why not."""
     d = target.size
@@ -144,6 +172,10 @@ def _first_mixture(
     modes = climb(target.log_density, points)
     if not modes:
         return "the data are impossible at every starting point"
+
+    if canonical:
+        tops = np.array([mode.point for mode in modes if mode.height > modes[0].height - HOPELESS])
+        modes = climb(target.log_density, target.unconstrain(canonical(target.constrain(tops)[0])))
 
     kept: list[tuple[Mode, np.ndarray]] = []
     for mode in modes:
@@ -286,13 +318,13 @@ def _averages(
     z: np.ndarray,
     weight: np.ndarray,
     allowance: float,
-) -> dict[str, Estimate]:
+) -> tuple[dict[str, Estimate], dict[str, tuple[np.ndarray, np.ndarray]]]:
     # Sample variances run low as the tail of the weights grows, so errors are widened with it.
     caution = np.interp(_tail_index(weight), [0.4, MAX_TAIL_INDEX], [1, 2])
     # Statistics see all the points at once, but not the absurd ones that carry no weight.
     matters = weight > 1e-14
     weight = weight[matters] / weight[matters].sum()
-    estimates = {}
+    estimates, spreads = {}, {}
     for name, x in statistics(target.constrain(z[matters])[0]).items():
         x = np.asarray(x, dtype=float)
         # Centring on one point keeps a constant entry exact, with an error of exactly 0.
@@ -305,4 +337,6 @@ def _averages(
         variance = np.maximum(np.tensordot(weight**2, squares, 1), spread * (weight @ weight))
         error = np.sqrt(caution**2 * variance + allowance**2 * spread)
         estimates[name] = Estimate(np.asarray(mean), np.asarray(error))
-    return estimates
+        fourth = np.tensordot(weight, np.nan_to_num(squares / spread) ** 2, 1)
+        spreads[name] = np.sqrt(spread), np.maximum(fourth, 1)
+    return estimates, spreads

@@ -1,10 +1,12 @@
 """A fit in a few words, and its priors as a table."""
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
 from ..binding.likelihood import Likelihood
 from ..binding.model import BoundModel
+from ..sampling.diagnosis import modes_of
 
 
 def title_of(likelihood: Likelihood) -> str:
@@ -13,7 +15,8 @@ def title_of(likelihood: Likelihood) -> str:
 
 def draws_of(idata: xr.DataTree) -> str:
     sizes, method = idata["posterior"].sizes, "NUTS" if "sample_stats" in idata else "exact"
-    return f"{sizes['chain']} x {sizes['draw']} {method} draws"
+    modes = f" in {n} modes" if (n := len(np.unique(modes_of(idata)))) > 1 else ""
+    return f"{sizes['chain']} x {sizes['draw']} {method} draws{modes}"
 
 
 def priors_of(model: BoundModel) -> pd.DataFrame:

@@ -1,10 +1,10 @@
 """The result of fitting a model."""
 
+from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Unpack
-from zlib import crc32
 
 import numpy as np
 import pandas as pd
@@ -23,13 +23,16 @@ from ..keywords import documented
 from ..priors.parameter import DRAW_KEYS
 from ..queries import matrices
 from ..queries.methods import Queries
-from ..queries.posterior import Posterior, Seed, drawn_values
+from ..queries.posterior import Posterior, Seed, posterior_of
 from ..queries.prediction import blanked
 from ..sampling.diagnosis import sampling_problems
 from ..sampling.draws import reported
 from .description import draws_of, priors_of, title_of
 from .files import FilePath
 from .maximum import MaximumLikelihood, maximum_likelihood
+from .misused import misused_states
+from .modes import modes_remarks, modes_table
+from .names import naming_of, renamed
 from .overruling import prior_conflicts
 
 if TYPE_CHECKING:
@@ -66,6 +69,16 @@ class Fit(Queries):
         """Each parameter's `prior` in force, and whether it is a `default`."""
         return priors_of(self._likelihood.model)
 
+    @property
+    def modes(self) -> pd.DataFrame:
+        """The posterior's modes, heaviest first, as numbered in ``idata.sample_stats["mode"]``.
+
+        Each has its `probability` with a standard `error`, its number of `draws`, and the medians
+        that it is `set_apart_by` from the heaviest other mode.
+        """
+        drawn = [p.name for p in self._likelihood.model.unknowns]
+        return modes_table(self.idata, [name for name in drawn if name in self.idata["posterior"]])
+
     @cached_property
     def model(self) -> "pm.Model":
         """The `pymc.Model` whose posterior the draws represent."""
@@ -78,21 +91,8 @@ class Fit(Queries):
         return {name: x for name, x in vars(self).items() if name != "model"}
 
     def _posterior_on(self, data: Sequences | None) -> Posterior:
-        model, draws = self._likelihood.model, self.idata["posterior"]
-        values = drawn_values(model, self.idata)
-        if lost := [p.name for p in model.unknowns if p.name not in values]:
-            raise ValueError(
-                f"idata's posterior has no draws of {lost}. Put them back, or fit again."
-            )
-        lead = {dim: draws.coords[dim].values for dim in ("chain", "draw")}
-        # Seed each draw from its chain and draw labels, so that what is drawn later for it, such
-        # as a new subject's effects, stays the same when other draws are dropped from idata.
-        seed = np.uint64(crc32(str(draws.attrs.get("random_seed")).encode()))
-        chains, steps = map(pd.util.hash_array, lead.values())
-        keys = (3 * chains[:, None] + steps + seed).astype(np.int64).reshape(-1, 1)
-        values[DRAW_KEYS] = keys.repeat(2, axis=1)
-        likelihood = self._likelihood if data is None else likelihood_of(model, data)
-        return Posterior(likelihood, self._reader, model.completed(values, (len(keys),)), lead)
+        posterior = posterior_of(self._likelihood, self._reader, self.idata)
+        return posterior if data is None else posterior.on(data)
 
     # Transitions
 
@@ -168,12 +168,38 @@ class Fit(Queries):
         -------
         str
             One problem a line, or "Sampling went well.", and then any remarks on the data. A
-            prior that overrules the data is such a problem.
+            prior that overrules the data is such a problem, and so is a hidden state that is empty,
+            or sits on an outlier or on repeated values.
         """
         problems = sampling_problems(self.idata)
         with suppress(ValueError):  # the user may have dropped variables from idata
-            problems += prior_conflicts(self._posterior())
-        return "\n".join((problems or ["Sampling went well."]) + self._likelihood.remarks())
+            posterior = self._posterior()
+            problems = misused_states(posterior) + problems + prior_conflicts(posterior)
+        remarks = modes_remarks(self.idata) + self._likelihood.remarks()
+        return "\n".join((problems or ["Sampling went well."]) + remarks)
+
+    def rename_states(self, names: Mapping[Hashable, Hashable]) -> "Fit":
+        """The same fit under other names. Each state keeps its place, its priors and its draws.
+
+        Parameters
+        ----------
+        names : dict
+            From old names to new ones. States that it leaves out keep theirs.
+
+        Returns
+        -------
+        Fit
+            A new one. States in data that you pass to it go by the new names.
+
+        Examples
+        --------
+        >>> import bayesmarkov as bm
+        >>> bm.MarkovChain().fit([0, 0, 1, 0]).rename_states({0: "dry", 1: "wet"}).states
+        ('dry', 'wet')
+        """
+        likelihood, idata = renamed(self._likelihood, self.idata, names)
+        reader = replace(self._reader, specification=likelihood.model.specification)
+        return Fit(likelihood, reader, idata)
 
     def maximum_likelihood(self) -> MaximumLikelihood:
         """The maximum of the likelihood, in which no prior plays a part. Fixed values stay fixed.
@@ -408,4 +434,7 @@ class Fit(Queries):
 
     def __repr__(self) -> str:
         names = ", ".join(map(str, self.idata["posterior"]))
-        return f"<{title_of(self._likelihood)}: {draws_of(self.idata)} of {names}>"
+        parts = [f"{title_of(self._likelihood)}: {draws_of(self.idata)} of {names}"]
+        with suppress(ValueError):  # the user may have cut idata
+            parts += filter(None, [naming_of(self._likelihood, self.idata)])
+        return f"<{'; '.join(parts)}>"

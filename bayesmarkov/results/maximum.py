@@ -79,6 +79,11 @@ def maximum_likelihood(posterior: Posterior) -> MaximumLikelihood:
         height, values, n_parameters, notes = _in_closed_form(model, counted)
     else:
         height, values, n_parameters, notes = _by_climbing(posterior)
+    if model.space.is_expanded and model.conditions:
+        notes.append(
+            "A higher order predicts fewer steps, so do not set its AIC or BIC against another "
+            "order's. bm.compare scores all on the same steps."
+        )
     labelled = reported(model, {name: x[None] for name, x in values.items()})
     labelled = labelled.isel(chain=0, draw=0, drop=True)
     return MaximumLikelihood(height, labelled, n_parameters, _n_observed(likelihood), (*notes,))
@@ -115,7 +120,9 @@ def _in_closed_form(model: BoundModel, counted: list[Tally]) -> _Found:
         traces = {x.name: values[x.name] + FLOOR * x.free for x in counted}
         notes, derived = [], model.derived(np, traces)
     height = sum(tally.log_likelihood() for tally in counted)
-    return height, values | derived, sum(int(tally.freedom.sum()) for tally in counted), notes
+    impossible = counted[-1].freedom[~model.space.possible(model.transition.support)]
+    n_parameters = int(sum(tally.freedom.sum() for tally in counted) - impossible.sum())
+    return height, values | derived, n_parameters, notes
 
 
 def _by_climbing(posterior: Posterior) -> _Found:

@@ -21,12 +21,15 @@ from matplotlib.figure import Figure
 from ..binding.counted import Tallied
 from ..binding.specification import emissions_of
 from ..queries.posterior import Posterior
-from ..sampling.diagnosis import by_entry, entry_names, sampling_problems, varies
+from ..sampling.diagnosis import by_entry, entry_names, modes_of, sampling_problems, varies
 from .check import check as reference_check
 from .criticism import fit_checks
 from .description import draws_of, title_of
 from .drawing import text
 from .files import FilePath, replacing
+from .misused import misused_states
+from .modes import modes_remarks, modes_table
+from .names import naming_of
 from .overruling import prior_conflicts
 from .plots import Plots
 
@@ -46,7 +49,7 @@ def write_report(posterior: Posterior, idata: xr.DataTree, path: FilePath) -> No
 def _contents(posterior: Posterior, idata: xr.DataTree) -> dict[str, object]:
     likelihood, attrs = posterior.likelihood, idata["posterior"].attrs
     sampling, check = sampling_problems(idata), reference_check(posterior, idata)
-    conflicts = prior_conflicts(posterior)
+    conflicts, misused = prior_conflicts(posterior), misused_states(posterior)
     estimates, traces, n_entries = _estimates(idata)
     try:
         quiet = replace(posterior, progressbar=False).thinned(400)
@@ -58,23 +61,26 @@ def _contents(posterior: Posterior, idata: xr.DataTree) -> dict[str, object]:
         verdict = "bad", "Do not rely on these estimates yet: the draws have problems."
     elif conflicts:
         verdict = "doubtful", "The computation is sound, but a prior is overruling the data."
+    elif misused:
+        verdict = "doubtful", "The computation is sound, but a state describes no regime."
     elif failed:
         verdict = "doubtful", "The computation is sound, but the model misses features of the data."
     elif check.verdict == "inconclusive" or why_not:
         verdict = "doubtful", "No problem was found, but not every check could be made."
     else:
         verdict = "good", "The draws are sound, an independent solver agrees, and the model fits."
-    statistics = idata.get("sample_stats")
+    statistics, drawn = idata.get("sample_stats"), [p.name for p in posterior.model.unknowns]
     return {
         "title": title_of(likelihood),
         "verdict": verdict,
-        "sampling": sampling + conflicts + likelihood.remarks(),
+        "sampling": misused + sampling + conflicts + modes_remarks(idata) + likelihood.remarks(),
         "check": check,
         "check_table": _html(check.table[:_MOST_ENTRIES]),
         "failed": failed,
         "why_not": why_not,
         "checks": _html(checks),
-        "model": _model(posterior),
+        "model": _model(posterior, idata),
+        "modes": _html(modes_table(idata, drawn)) if modes_of(idata).any() else "",
         "data": _data(posterior),
         "estimates": _html(estimates),
         "omitted": n_entries - len(estimates),
@@ -96,9 +102,11 @@ def _html(table: pd.DataFrame) -> Markup:
     )
 
 
-def _model(posterior: Posterior) -> dict[str, str]:
+def _model(posterior: Posterior, idata: xr.DataTree) -> dict[str, str]:
     model, specification = posterior.model, posterior.reader.specification
     parts = {"states": ", ".join(map(str, model.states[:200]))}
+    if naming := naming_of(posterior.likelihood, idata):
+        parts["states"] += f" ({naming}; see rename_states)"
     formula = getattr(specification.transition, "formula", None)
     parts["transition model"] = (
         f"{type(specification.transition).__name__}, order {getattr(specification, 'order', 1)}"

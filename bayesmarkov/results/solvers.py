@@ -14,7 +14,8 @@ from .. import reference
 from ..binding.counted import Tallied
 from ..binding.likelihood import Likelihood
 from ..binding.model import KNOWN, prefix_of
-from ..binding.relabel import Pivot, features
+from ..binding.pivot import Features
+from ..binding.relabel import Atlas
 from ..binding.specification import emissions_of
 from ..binding.symmetry import permuted
 from ..data import VALUE
@@ -25,7 +26,7 @@ from ..priors.parameter import Values
 from ..queries.posterior import Posterior
 from ..reference import Solved
 
-_MOST_RELABELLINGS = 120
+_MOST_RELABELLINGS = 120  # that are summed over; with more, one labelling is integrated alone
 _MOST_WORK = 4_000_000  # steps x states x states, which each quadrature point pays for
 
 
@@ -69,37 +70,43 @@ def statement_of(likelihood: Likelihood) -> reference.Statement:
     )
 
 
-def solve(posterior: Posterior, tick: Callable[[], object]) -> tuple[dict[str, Solved], str | None]:
-    """Reference means by variable, and why any are missing."""
+def solve(
+    posterior: Posterior, modes: np.ndarray, tick: Callable[[], object]
+) -> tuple[dict[str, Solved], str | None]:
+    """Reference means by variable, and why any are missing. `modes` are those of the draws."""
     statement = statement_of(posterior.likelihood)
     exact, why_not = statement.exact_means(), None
     solved: dict[str, Solved] = {}
     if not exact:
-        solved, why_not = _by_quadrature(statement, posterior, tick)
+        solved, why_not = _by_quadrature(statement, posterior, modes, tick)
         # The exact means of exchangeable states are all alike, unlike those of relabelled draws.
         if posterior.likelihood.symmetry.size == 1:
-            exact = statement.enumerated_means()
+            exact = {
+                name: solved.get(name, x)._replace(mean=x.mean, error=x.error, solver=x.solver)
+                for name, x in statement.enumerated_means().items()
+            }
     return solved | exact, why_not
 
 
 def _by_quadrature(
-    statement: reference.Statement, posterior: Posterior, tick: Callable[[], object]
+    statement: reference.Statement,
+    posterior: Posterior,
+    modes: np.ndarray,
+    tick: Callable[[], object],
 ) -> tuple[dict[str, Solved], str | None]:
     blocks, dims, symmetry = statement.blocks, posterior.model.dims, posterior.likelihood.symmetry
     if statement.unstated or not blocks:
         return {}, statement.unstated or "every parameter is fixed"
-    if symmetry.size > _MOST_RELABELLINGS:
-        return {}, f"quadrature handles up to {_MOST_RELABELLINGS} relabellings of the states"
     if statement.work > _MOST_WORK:
         return {}, f"quadrature handles up to {_MOST_WORK:,} steps x states x states"
 
     pooled = {name: posterior.values[name] for name in blocks}
-    pivot = Pivot.of(features(dims, pooled)) if symmetry.size > 1 else None
+    atlas = Atlas.of(Features.of(dims, pooled), modes, symmetry)
 
-    def statistics(values: Values) -> Values:
-        if pivot is not None:
-            values = permuted(values, dims, pivot.orders(features(dims, values), symmetry))
-        return statement.completed(values)
+    def canonical(values: Values) -> Values:
+        if symmetry.size == 1:
+            return values
+        return permuted(values, dims, atlas.place(Features.of(dims, values)).orders)
 
     def log_likelihood(values: Values) -> np.ndarray:
         tick()
@@ -108,17 +115,22 @@ def _by_quadrature(
 
     # The model's own starts keep corrupted draws from leading the search astray.
     rng = np.random.default_rng(0)
-    medians = [np.median(posterior.unflattened(x)[:8], axis=1) for x in pooled.values()]
-    starts = [dict(zip(blocks, chain, strict=True)) for chain in zip(*medians, strict=True)]
+    parts = [*posterior.unflattened(np.arange(len(modes)))[:8]]
+    if modes.any():  # a chain's median may then lie between modes
+        parts = [np.flatnonzero(modes == mode) for mode in np.unique(modes)]
+    starts = [{name: np.median(x[part], axis=0) for name, x in pooled.items()} for part in parts]
+    many = symmetry.size > _MOST_RELABELLINGS
     result = reference.posterior_means(
         blocks,
         log_likelihood,
         [*starts, *(posterior.likelihood.start(rng) for _ in range(4))],
-        statistics,
-        [partial(permuted, dims=dims, orders=p) for p in islice(symmetry, 1, None)],
+        lambda values: statement.completed(canonical(values)),
+        [] if many else [partial(permuted, dims=dims, orders=p) for p in islice(symmetry, 1, None)],
+        canonical if many else None,
     )
     if result.problem:
         return {}, result.problem
     return {
-        name: Solved(*x, 0 * x.mean, "quadrature") for name, x in result.estimates.items()
+        name: Solved(*result.estimates[name], sd, "quadrature", kurtosis, result.effective_size)
+        for name, (sd, kurtosis) in result.spreads.items()
     }, None

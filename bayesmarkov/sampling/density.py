@@ -92,6 +92,11 @@ class Density:
         gradient = np.empty(self.size)
         return self.compiled(position, gradient)[0], gradient
 
+    def heights(self, positions: np.ndarray) -> np.ndarray:
+        """The log density at positions (D, size)."""
+        gradient = np.empty(self.size)
+        return np.array([self.compiled(x, gradient)[0] for x in np.ascontiguousarray(positions)])
+
     def _unconstrained(self, values: Values) -> list[np.ndarray]:
         free: Values = {}
         allowed = dict(self._bound.constants)

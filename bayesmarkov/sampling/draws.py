@@ -9,7 +9,6 @@ import xarray as xr
 
 from ..binding.likelihood import Likelihood
 from ..binding.model import BoundModel
-from ..binding.relabel import relabelled
 from ..data.aligned import coordinate
 from ..priors.parameter import Values
 from ..progress import notice_if_slow, progress
@@ -64,30 +63,31 @@ def _by_nuts(
 
     from .density import Density
     from .graph import build_model, double_precision
-    from .nuts import run_chains
+    from .nuts import Chains
     from .starts import competitive_modes
+    from .weighing import weighed_draws
 
     with BUILDING, double_precision(), notice_if_slow(_COMPILING, settings.progressbar):
         density = Density(build_model(likelihood), likelihood.model, likelihood.start(rng))
         density(density.position(likelihood.start(rng)))
     began = time.perf_counter()
-    total = settings.chains * (settings.tune + settings.draws)
     # The matrices are small, and idle BLAS threads spin on the cores that the chains need.
     with threadpool_limits(1, user_api="blas"):
         with progress("Searching for modes", None, settings.progressbar, "start") as bar:
             modes = competitive_modes(likelihood, density, rng, settings.cores, bar.update)
-        with progress("Sampling", total, settings.progressbar) as bar:
-            positions, statistics = run_chains(density, modes, settings, rng, bar.update)
-    seconds = time.perf_counter() - began
+        with progress("Sampling", 0, settings.progressbar) as bar:
+            run = Chains(density, settings.target_accept, rng, bar)
+            drawn = weighed_draws(likelihood, density, modes, settings, run, rng)
+    attrs = drawn.attrs | {
+        "competitive_modes": len(modes),
+        "tuning_steps": settings.tune,
+        "target_accept": run.target_accept,
+        "sampling_time": time.perf_counter() - began,
+    }
 
-    values = density.values(positions.reshape(-1, density.size))
-    values = {p.name: p.unwrapped(values[p.name]) for p in likelihood.model.unknowns}
-    values = relabelled(likelihood.model, likelihood.symmetry, values, statistics["lp"].ravel())
+    def by_chain(x: np.ndarray) -> np.ndarray:
+        return x.reshape(settings.chains, settings.draws, *x.shape[1:])
+
     coords = {"chain": np.arange(settings.chains), "draw": np.arange(settings.draws)}
-    sample_stats = xr.Dataset(
-        {name: (("chain", "draw"), x) for name, x in statistics.items()},
-        coords,
-        {"competitive_modes": len(modes), "tuning_steps": settings.tune, "sampling_time": seconds},
-    )
-    shape = positions.shape[:2]
-    return {name: x.reshape(shape + x.shape[1:]) for name, x in values.items()}, sample_stats
+    statistics = {k: (("chain", "draw"), by_chain(x)) for k, x in drawn.statistics.items()}
+    return {k: by_chain(x) for k, x in drawn.values.items()}, xr.Dataset(statistics, coords, attrs)

@@ -3,13 +3,16 @@
 from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from threading import Event
 
 import numpy as np
 import nutpie
 from nutpie.compiled_pyfunc import from_pyfunc
+from tqdm import tqdm
 
+from ..priors.parameter import Values
 from .density import Density
 from .settings import Settings
 from .starts import Mode
@@ -48,14 +51,33 @@ def _answers(
             failures.append(error)
 
 
-def run_chains(
+class Chains:
+    """Runs chains. Unless `target_accept` is given, divergences lead to a more careful run."""
+
+    def __init__(
+        self, density: Density, target_accept: float | None, rng: np.random.Generator, bar: tqdm
+    ) -> None:
+        self._density, self._rng, self._bar = density, rng, bar
+        self.target_accept, self._may_rise = target_accept or 0.8, target_accept is None
+
+    def __call__(self, modes: list[Mode], how: Settings) -> tuple[np.ndarray, Values]:
+        self._bar.total += len(modes) * (how.tune + how.draws)
+        how = replace(how, target_accept=self.target_accept)
+        positions, statistics = _run(self._density, modes, how, self._rng, self._bar.update)
+        if self._may_rise and statistics["diverging"].mean() > 1e-3:
+            self.target_accept, self._may_rise = 0.95, False
+            return self(modes, how)
+        return positions, statistics
+
+
+def _run(
     density: Density,
     modes: list[Mode],
     settings: Settings,
     rng: np.random.Generator,
     advance: Callable[[int], object],
 ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-    """Positions (chains, draws, n) and statistics (chains, draws). Chains take modes in turn."""
+    """Positions (chains, draws, n) and statistics (chains, draws). One chain for each mode."""
     stopped = Event()
     failures: list[Exception] = []
 
@@ -102,10 +124,10 @@ def run_chains(
         statistics = {ours: trace["sample_stats"][k].values[0] for k, ours in _STATISTICS.items()}
         return mode.displaced(trace["posterior"]["z"].values[0]), statistics
 
-    seeds = rng.integers(2**63, size=settings.chains).tolist()
+    seeds = rng.integers(2**63, size=len(modes)).tolist()
     with ThreadPoolExecutor(settings.cores) as pool:
         try:
-            runs = list(pool.map(run, (modes * settings.chains)[: settings.chains], seeds))
+            runs = list(pool.map(run, modes, seeds))
         finally:
             stopped.set()
     statistics = {name: np.stack([run[1][name] for run in runs]) for name in _STATISTICS.values()}

@@ -24,8 +24,8 @@ class SamplerKeywords(TypedDict, total=False):
         The same seed gives the same draws, whatever the number of cores.
     cores : int, optional
         Chains that run at once; by default one for each processor that the process may use.
-    target_accept : float
-        Raise it towards 1 if the sampler diverges.
+    target_accept : float, optional
+        By default 0.8, and the chains run again at 0.95 if over one draw in 1,000 diverges.
     max_treedepth : int
         A draw takes at most ``2 ** max_treedepth`` gradients.
     progressbar : bool
@@ -38,7 +38,7 @@ class SamplerKeywords(TypedDict, total=False):
     method: Literal["auto", "nuts"]
     random_seed: int | np.random.Generator | None
     cores: int | None
-    target_accept: float
+    target_accept: float | None
     max_treedepth: int
     progressbar: bool
 
@@ -53,13 +53,15 @@ class Settings:
     method: Literal["auto", "nuts"] = "auto"
     random_seed: int | np.random.Generator | None = None
     cores: int | None = None
-    target_accept: float = 0.8
+    target_accept: float | None = None
     max_treedepth: int = 10
     progressbar: bool = True
 
     @classmethod
     def of(cls, keywords: dict[str, Any]) -> Self:
         names = [field.name for field in fields(cls)]
+        if "lengths" in keywords:
+            raise ValueError("fit has no lengths=. Pass np.split(X, np.cumsum(lengths)[:-1]).")
         if unknown := [name for name in keywords if name not in names]:
             raise ValueError(
                 f"fit has no keyword {unknown[0]}=. Its sampler takes {', '.join(names)}. For "
@@ -70,7 +72,7 @@ class Settings:
     def __post_init__(self) -> None:
         if self.method not in ("auto", "nuts"):
             raise ValueError(f"method must be 'auto' or 'nuts', not {self.method!r}.")
-        if not 0 < self.target_accept < 1:
+        if self.target_accept is not None and not 0 < self.target_accept < 1:
             raise ValueError(f"target_accept must lie between 0 and 1, not {self.target_accept}.")
         if self.cores is None:
             object.__setattr__(self, "cores", usable_cores())

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from ..binding.likelihood import Likelihood
-from ..binding.relabel import Pivot, features
+from ..binding.pivot import Features, Pivot
 from ..binding.symmetry import permuted
 from ..kernels.threads import streamed
 from .density import Density
@@ -16,8 +16,8 @@ _STARTS_PER_STATE = 32
 _FEWEST_IF_ALIKE, _FEWEST_IF_RUGGED = 16, 48
 _CONFIRMATIONS = 5  # how often the best mode must be found before the search ends early
 _SAME_HEIGHT = 0.05
-_WORTH_WEIGHING = 10.0  # how far below the best, in log density, a wider mode might still compete
-_COMPETITIVE = np.log(20)  # a mode with a twentieth of the best one's mass gets a chain
+_WORTH_WEIGHING = 14.0  # how far below the best, in log density, a wider mode might still compete
+_COMPETITIVE = np.log(1000)  # Laplace's masses are rough, so even a thousandth gets a chain
 _LARGEST_HESSIAN = 1000
 
 
@@ -50,7 +50,7 @@ def competitive_modes(
     cores: int | None,
     tick: Callable[[], object],
 ) -> list[Mode]:
-    """The distinct modes that hold a fair share of the posterior, heaviest first."""
+    """The distinct modes that may hold a share of the posterior, heaviest first."""
     search = _Search(likelihood, density, rng)
     peaks: list[_Peak] = []
     for found in streamed(search.climb, search.starts(), cores):
@@ -141,8 +141,8 @@ class _Search:
         """The copy of `position`, among those of equal density by symmetry, nearest `target`."""
         model = self.likelihood.model
         values = self.density.values(np.stack([target, position]))
-        described = features(model.dims, values)
-        order = Pivot.at(described, 0).orders(described, self.likelihood.symmetry)[1]
+        both = Features.of(model.dims, values)
+        order = Pivot.on(both, 0).nearest(both, self.likelihood.symmetry)[0][1]
         if (order == np.arange(len(order))).all():
             return position  # a round trip would lose probabilities that underflow
         return self.density.position(

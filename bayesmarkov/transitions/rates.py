@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from ..analysis.rates import transition_matrices, uniformised
+from ..analysis.rates import RateMatrix, transition_matrices, uniformised
 from ..analysis.structure import Structure
 from ..components.component import Binding, Index, Inputs, binds, distinct
 from ..components.evidence import Moves
@@ -38,7 +38,7 @@ class Rates(Transition):
     ----------
     allowed : (K, K) bool, optional
         The moves that can happen directly. The diagonal is ignored.
-    rates : numbers or a PyMC distribution, optional
+    rates : numbers, a RateMatrix or a PyMC distribution, optional
         Fixed rates, or their prior. By default Gamma priors that are worth at most one move, in
         half of a short interval.
     formula : str, optional
@@ -65,6 +65,8 @@ class Rates(Transition):
     absorbing: Iterable[Hashable] = ()
 
     def __post_init__(self) -> None:
+        if isinstance(self.rates, RateMatrix):
+            object.__setattr__(self, "rates", self.rates.to_pandas())
         for name in ("rates", "coefficients"):
             object.__setattr__(self, name, as_stated(getattr(self, name), name))
         object.__setattr__(self, "allowed", deepcopy(self.allowed))

@@ -76,3 +76,12 @@ def test_without_labels_it_suits_any_states():
 def test_what_is_not_a_rate_matrix_is_named(given, message):
     with pytest.raises(ValueError, match=message):
         bm.RateMatrix(given)
+
+
+def test_it_serves_wherever_known_rates_are_wanted():
+    rates = bm.RateMatrix([[-1, 1], [2, -2]], states=["up", "down"])
+    data, columns = {"y": [0, 1], "t": [0, 0.5]}, {"value": "y", "time": "t"}
+    for transition in (rates, bm.transitions.Rates(rates=rates)):
+        known = bm.HiddenChain(transition, np.eye(2), [1, 0])
+        assert known.states == ("up", "down")
+        assert np.exp(float(known.log_likelihood(data, **columns))) == pytest.approx(0.258957, 2e-6)

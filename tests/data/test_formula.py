@@ -143,3 +143,10 @@ def test_a_covariate_that_varies_only_by_rounding_is_named(model):
     frame = FRAME.assign(x=np.tile([0.3, 0.1 + 0.2], 20), t=range(40))
     with pytest.raises(ValueError, match=r"'x' is 0\.3 at every step"):
         model.fit(frame, value="k", time="t")
+
+
+@pytest.mark.parametrize("formula", ["x + x**2", "x + x^2", "I(x^2)"])
+def test_a_power_outside_of_i_is_refused(formula):
+    data = {"y": [0, 1, 0, 0], "x": [1, 2, 3, 5]}
+    with pytest.raises(ValueError, match=r"I\(x \*\* 2\)"):
+        bm.MarkovChain(bm.transitions.Logit(formula)).fit(data, value="y")

@@ -272,7 +272,9 @@ SCENARIOS = {
     "Reversible, 10 states": observed(wells(10, 2, 0.3), 50, 100, timescale, t.Reversible()),
     "Hierarchical, 8 states": subjects(),
     "Rates, a ladder of 5": panel(LADDER - np.diag(LADDER.sum(1)), np.tile([0.5, 1.0], 5), 80),
-    "Rates, 300 beside .01": panel(FAST, np.tile([0.003, 0.003, 80], 4), 150),
+    "Rates, 300 beside .01": panel(FAST, np.tile([0.003, 0.003, 80], 4), 150)._replace(
+        derived=lambda v: 1 / v["rates"][..., 0, 1]  # the slow move is hardly ever seen
+    ),
     "Logit, year by dose": logit("year*dose", by_year, np.array([-0.5, -19.95, 0.01]), 997.0),
     "Logit, Pareto covariate": logit("x", skewed, np.array([0.6]), -2.0),
     "Normal HMM, persistent, 150 steps": hidden(

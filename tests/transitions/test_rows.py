@@ -237,3 +237,17 @@ def test_many_counts_do_not_narrow_the_search(rng):
     frame = pd.DataFrame({"id": np.arange(len(states)) // 50, "y": states})
     fit = POOLED.fit(frame, value="y", sequence="id", random_seed=1, progressbar=False)
     assert fit.idata.sample_stats.attrs["competitive_modes"] == 1
+
+
+def test_contexts_that_cannot_occur_are_no_parameters():
+    fit = bm.MarkovChain(bm.Dirichlet(absorbing="c"), order=2).fit([[*"aabbabac"], [*"bbaabcc"]])
+    best = fit.maximum_likelihood()
+    assert best.n_parameters == 4 * 2  # after aa, ab, ba and bb
+    assert "bm.compare" in best.notes[-1]
+    assert "No data" not in fit.diagnose()
+
+
+def test_a_state_that_is_never_left_is_named():
+    panel = [["open"] * 5 + ["closed"] * 15] * 10
+    assert "absorbing=['closed']" in bm.MarkovChain().fit(panel).diagnose()
+    assert "absorbing" not in bm.MarkovChain(bm.Dirichlet(absorbing="closed")).fit(panel).diagnose()

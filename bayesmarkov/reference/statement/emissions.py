@@ -148,11 +148,15 @@ class MvNormal(Emission):
     def joint_log_prior(self, values: Values) -> np.ndarray | float:
         if self.ties is None:
             return 0.0
-        at, tied = self.ties["columns"], self.ties["values"][:, None]
-        mu = _laid_out(values[self.mu], 1)[at, :, 0].swapaxes(0, 1)
-        variance = _laid_out(values[self.cov], 2)[at, at, :, 0].swapaxes(0, 1)
-        sd = np.sqrt(variance) + np.zeros((self.n_states, 1, 1))
-        return priors.tie_term(self.ties, normal(tied, mu, sd), sd)
+        mu = _laid_out(values[self.mu], 1)[:, :, 0].T  # (B, K, d)
+        cov = _laid_out(values[self.cov], 2)[:, :, :, 0].T
+        usable = np.linalg.det(np.nan_to_num(cov)) > 0
+        inverse = np.linalg.inv(np.where(usable[..., None, None], cov, np.eye(mu.shape[-1])))
+        offsets, at = self.ties["terms"] - mu[:, :, None], self.ties["columns"]
+        distances = ((offsets @ inverse) * offsets).mean(-1)
+        sd = inverse[..., at, at] ** -0.5 + np.zeros((self.n_states, 1))
+        density = np.where(usable[..., None], normal(0 * sd, 0.0, sd) - np.log1p(distances), np.inf)
+        return priors.tie_term(self.ties, density.transpose(1, 2, 0), sd.transpose(1, 2, 0))
 
 
 class Regression(Emission):

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Mapping
 from typing import NamedTuple, cast
 
 import numpy as np
+from scipy import stats
 
 from ..blocks import Block, Rows
 from ..counts import dirichlet_moments
@@ -22,12 +23,18 @@ _MOST_ENTRIES = 2**23  # of the matrices of all points at once
 
 
 class Solved(NamedTuple):
-    """A posterior mean, its standard error, the posterior sd (0 if unknown) and the solver."""
+    """A posterior mean, its standard error, the posterior sd (0 if unknown) and the solver.
+
+    `kurtosis` says how far a sample's sd may stray, and `size` how many independent draws this sd
+    is worth.
+    """
 
     mean: np.ndarray
     error: np.ndarray
     sd: np.ndarray
     solver: str
+    kurtosis: np.ndarray | float = 3.0
+    size: float = np.inf
 
 
 class Statement:
@@ -150,9 +157,12 @@ class Statement:
         for name, rows in cast(dict[str, Rows], self._priors).items():
             posterior = rows.concentration + rows.free * counts[name]
             mean, sd = dirichlet_moments(posterior, rows.fixed)
-            solved[name] = Solved(mean, 0 * mean, sd, "closed form")
+            rest = posterior.sum(axis=-1, keepdims=True) - posterior
+            with np.errstate(all="ignore"):
+                kurtosis = np.where(sd > 0, 3 + stats.beta.stats(posterior, rest, moments="k"), 3)
+            solved[name] = Solved(mean, 0 * mean, sd, "closed form", kurtosis)
             if name == "transition" and not self._order:
-                row = Solved(mean[0], 0 * mean[0], sd[0], "closed form")
+                row = Solved(mean[0], 0 * mean[0], sd[0], "closed form", kurtosis[0])
                 solved |= {"stationary": row, "initial": row}
             elif name == "transition" and transition.has_stationary:
                 mean, error = stationary_mean(posterior, rows.fixed)

@@ -96,12 +96,14 @@ def ties_of(given: object) -> Ties | None:
 def tie_term(ties: Ties, log_density: np.ndarray, spread: np.ndarray) -> np.ndarray:
     """The (B,) log prior of states with `log_density` at the ties and `spread`, (K, ties, B).
 
-    Each copy of a tie costs a state (h w / s) ** 3 / 6, where s is its spread, w the tie's width,
-    and h its density there over the peak of a normal density of that width.
+    Each copy of a tie costs a state (h w / s) ** p / (2 p), where s is its spread, w the tie's
+    width, p its power, and h the state's density there over the peak of a normal density
+    of that width.
     """
-    counts, widths, slopes = (ties[key][:, None] for key in ("counts", "widths", "slopes"))
+    keys = "counts", "widths", "slopes", "powers"
+    counts, widths, slopes, powers = (ties[key][:, None] for key in keys)
     heights = np.exp(log_density) / (slopes * stats.norm.pdf(0, 0, widths))
-    return -(counts * (heights * widths / spread) ** 3).sum(axis=(0, 1)) / 6
+    return -(counts * (heights * widths / spread) ** powers / (2 * powers)).sum(axis=(0, 1))
 
 
 def _combined(free: Prior, basis: np.ndarray) -> Prior:
