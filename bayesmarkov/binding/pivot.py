@@ -167,6 +167,9 @@ class Pivot(NamedTuple):
         centre, spread = (x.pairs.reshape(n, n, -1) for x in (self.centre, self.spread))
         d, orders, costs = np.arange(n_draws), np.full((n_draws, n), -1), costs.clip(max=far)
         for _ in range(n):
+            # What a state costs in every place, such as its noise, says nothing of where it goes.
+            least = costs.min(1, keepdims=True, where=orders[..., None] < 0, initial=far)
+            costs -= np.where(least < far / 2, least, 0)
             best, second = np.moveaxis(np.partition(costs, 1)[..., :2], -1, 0)
             k = np.where(orders < 0, second - best, -1).argmax(1)
             orders[d, k] = j = costs[d, k].argmin(1)

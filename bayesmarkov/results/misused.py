@@ -27,14 +27,14 @@ def misused_states(posterior: Posterior) -> list[str]:
     learned = {p.name for p in model.unknowns}
     channels = [x for x in model.emissions if any(p.name in learned for p in x.parameters)]
     found = []
-    for state, own in zip(model.states, chances.T, strict=True) if channels else ():
+    for state, own in zip(model.states, chances.T, strict=True):
         held = steps[own > 0.5]
         if own.sum() < _FEW_STEPS and not len(held):
             found.append(
                 f"State {state!r} is nearly empty: it explains {own.sum():.1f} of {len(steps):,} "
-                "steps, so its parameters are only their priors. Fit one state fewer."
+                "steps, so the data says little about it. Fit one state fewer."
             )
-        elif own.sum() < _FEW_STEPS:
+        elif own.sum() < _FEW_STEPS and channels:
             what = "one outlier" if len(held) == 1 else "a few outliers, the first of them"
             found.append(
                 f"State {state!r} sits on {what}, {_value(channels[0], data, held[0])}, at "

@@ -47,7 +47,7 @@ def moving_entries(posterior: xr.Dataset) -> tuple[np.ndarray, np.ndarray]:
 
 def modes_of(idata: xr.DataTree) -> np.ndarray:
     """The mode (chains, draws) of each draw in the posterior."""
-    labels = {dim: idata["posterior"].coords[dim].values for dim in ("chain", "draw")}
+    labels = {dim: idata["posterior"].to_dataset()[dim].values for dim in ("chain", "draw")}
     if "sample_stats" not in idata or "mode" not in idata["sample_stats"]:
         return np.zeros([*map(len, labels.values())], int)
     modes = idata["sample_stats"]["mode"].reindex(labels, fill_value=0)

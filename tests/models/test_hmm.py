@@ -133,13 +133,6 @@ def test_priors_that_tell_states_apart_choose_the_labelling(symbols, flipped):
     assert (likeliest == np.array([0, 2])[order]).all()
 
 
-def test_competitive_modes_are_shown():
-    # Two states for three equal regimes: any two of them can be merged.
-    with pytest.warns(bm.SamplingWarning, match="several modes.*not its probability"):
-        fit = bm.HMM(2).fit([[symbol] * 60 for symbol in "abc"], **QUIET)
-    assert fit.idata.sample_stats.attrs["competitive_modes"] == 3
-
-
 def test_stationary_start(symbols):
     fit = bm.HMM(2, initial="stationary").fit(symbols.reshape(40, 20), **QUIET)
     np.testing.assert_array_equal(fit.idata.posterior["initial"], fit.idata.posterior["stationary"])

@@ -183,3 +183,13 @@ def test_ties_follow_the_units(rng):
         for x in (y, 7 - 1e6 * y)
     )
     np.testing.assert_allclose(second["widths"], 1e6 * first["widths"])
+
+
+def test_a_vector_cannot_collapse_beside_a_tie(rng):
+    """Rows of zeros, as on holidays: a state once escaped the term by correlations near 1."""
+    y = rng.normal(size=(600, 1)) + rng.normal(size=(600, 3))
+    y[rng.random(600) < 0.05] = 0
+    fit = quietly(bm.HMM(2, e.MvNormal()), y, chains=2, draws=300)
+    narrowest = np.sqrt(np.linalg.eigvalsh(fit.idata.posterior["cov"].values)).min()
+    assert narrowest > fit._likelihood.model.parameters[-1].ties["widths"].min() / 4
+    assert "sits on a repeated value" in fit.diagnose()

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import bayesmarkov as bm
-from tests.oracles import simulate_symbols
+from tests.oracles import quietly, simulate_states, simulate_symbols
 
 COUNTS = [[50, 30, 5], [10, 40, 20], [25, 5, 60]]
 
@@ -31,6 +31,8 @@ def test_the_table_has_both_errors_and_the_solver():
         lambda x: chain(5.0).idata.posterior["transition"].values,
         lambda x: x + 0.5 * x[..., 0, 0].std() * np.outer([1, 0, 0], [1, -1, 0]),
         lambda x: x * np.nan,
+        lambda x: x.mean((0, 1)) + (x - x.mean((0, 1))) / 10,
+        lambda x: x.mean((0, 1)) + (x - x.mean((0, 1))) * 1.2,
     ],
 )
 def test_it_judges_the_draws_now_in_idata(corrupt):
@@ -54,6 +56,18 @@ def test_entries_beyond_the_solvers_are_listed(monkeypatch):
     assert check.verdict == "inconclusive"
     assert "2 free parameters" in check.reason
     assert "transition[0, 1]" in check.unchecked
+
+
+def test_eight_exchangeable_states_are_checked(rng):
+    states = simulate_states(rng, 0.6 * np.eye(8) + 0.05, 600)
+    flat = bm.Dirichlet(1.0)
+    fit = quietly(
+        bm.HMM(8, bm.emissions.Poisson(), flat, flat), rng.poisson(10 * (states + 1) ** 2)
+    )
+    assert fit.check().verdict == "agree"
+    mu = fit.idata.posterior["mu"].values[..., 5]
+    mu[...] = mu.mean() + (mu - mu.mean()) / 2
+    assert "sds differ from the reference. The worst is mu[5]" in fit.check().reason
 
 
 def assert_rare(verdicts):

@@ -5,7 +5,8 @@ import pytest
 import xarray as xr
 
 import bayesmarkov as bm
-from bayesmarkov.binding.relabel import aligning_orders, relabelled
+from bayesmarkov.binding.pivot import Features
+from bayesmarkov.binding.relabel import Placed, aligning_orders, relabelled
 from bayesmarkov.binding.symmetry import Symmetry, permuted
 from bayesmarkov.sampling.diagnosis import sampling_problems
 from tests.oracles import likelihood_of
@@ -58,9 +59,71 @@ def test_states_with_no_sort_key_are_recovered_with_all_their_parameters(rng):
     draws = {name: x + rng.normal(0, 0.02, (400, *x.shape)) for name, x in truth.items()}
     switched = permuted(draws, problem.model.dims, np.tile([[1, 0], [0, 1]], (200, 1)))
     np.testing.assert_array_equal(switched["transition"][0], draws["transition"][0, ::-1, ::-1])
-    result = relabelled(problem.model, problem.symmetry, switched, rng.random(400))
+    orders = aligning_orders(Features.of(problem.model.dims, switched), problem.symmetry, 0)
+    placed = Placed(np.zeros(400, int), orders)
+    result = relabelled(problem.model, problem.symmetry, switched, placed)
     for name in truth:
         np.testing.assert_array_equal(result[name], draws[name])
+
+
+DIMS = {
+    "initial": ("state",),
+    "transition": ("from_state", "to_state"),
+    "emission": ("state", "symbol"),
+}
+
+
+def rows_near(rng, mean, weight, n=500):
+    """Posterior-like rows, where an entry that is never seen is skewed noise."""
+    gammas = rng.gamma(weight * np.asarray(mean) + 0.1, size=(n, *np.shape(mean)))
+    return gammas / gammas.sum(-1, keepdims=True)
+
+
+def stages(size):
+    """Only the order of the stages, and the last one's symbol, tell them apart."""
+    matrix = 0.8 * np.eye(size) + 0.2 * np.eye(size, k=1)
+    matrix[-1, -1] = 1
+    return np.eye(size)[0], matrix, np.eye(30)[[0] * (size - 1) + [7]]
+
+
+def ring(size):
+    """All states are alike, and differ only in where they lead, but for one's symbol."""
+    matrix = 0.7 * np.eye(size) + 0.3 * np.roll(np.eye(size), 1, 1)
+    return np.full(size, 1 / size), matrix, np.eye(30)[[3] + [0] * (size - 1)]
+
+
+def one_symbol(size):
+    """One symbol of 30 tells the states apart, and all else is noise."""
+    emission = np.ones((size, 30))
+    emission[:, 11] = 2.0 ** np.arange(size) if size < 5 else np.linspace(0, 5, size) ** 2
+    emission[:, 12] = 30 - emission[:, 11]
+    return np.full(size, 1 / size), np.full((size, size), 1 / size), emission / 58
+
+
+@pytest.mark.parametrize("size", [2, 3, 4, 5, 8, 12])
+@pytest.mark.parametrize("truth", [stages, ring, one_symbol])
+def test_draws_that_are_permuted_at_random_come_back(rng, truth, size):
+    weights = 300, 300, 30_000 if truth is one_symbol else 300
+    draws = {k: rows_near(rng, x, w) for k, x, w in zip(DIMS, truth(size), weights, strict=True)}
+    shuffles = rng.permuted(np.tile(np.arange(size), (500, 1)), axis=1)
+    mixed = {
+        k: (("chain", "draw", *DIMS[k]), x[None])
+        for k, x in permuted(draws, DIMS, shuffles).items()
+    }
+    idata = bm.relabel(xr.DataTree.from_dict({"posterior": xr.Dataset(mixed)}))
+    origins = np.take_along_axis(shuffles, idata["relabelling"]["sampled_state"].values[0], 1)
+    assert (origins == origins[0]).all()
+
+
+def test_states_that_share_an_emission_keep_their_labels(rng):
+    absorbed = rng.geometric(0.2, (1000, 2)).sum(1)
+    data = list(7 * (np.arange(16) >= absorbed[:, None]))
+    fit, problems = bm.HMM(3, bm.emissions.Categorical(symbols=range(8))).fit_quietly(
+        data, random_seed=1, progressbar=False
+    )
+    initial = fit.idata.posterior["initial"].values
+    assert (initial[..., initial[0, 0].argmax()] > 0.5).all()
+    assert not problems
 
 
 def problems_of(draws, **statistics):
@@ -76,7 +139,9 @@ def problems_of(draws, **statistics):
 @pytest.mark.parametrize(("other", "multimodal"), [((0, 9), True), ((5, 0), False)])
 def test_real_modes_survive_relabelling_and_switched_labels_do_not(rng, other, multimodal):
     draws = np.repeat([(0, 5), other], 1000, axis=0) + rng.normal(0, 0.2, (2000, 2))
-    orders = aligning_orders(draws[..., None], Symmetry(np.zeros(2)), 0)
+    orders = aligning_orders(
+        Features.of({"mu": ("state",)}, {"mu": draws}), Symmetry(np.zeros(2)), 0
+    )
     problems = problems_of(np.take_along_axis(draws, orders, 1).reshape(2, 1000, 2))
     assert ("several modes" in problems and "not its probability" in problems) == multimodal
     assert bool(problems) == multimodal
@@ -86,3 +151,13 @@ def test_poor_mixing_and_divergences_are_named_with_a_way_out(rng):
     problems = problems_of(rng.normal(size=(4, 500, 2)).cumsum(1), diverging=np.eye(4, 500) > 0)
     for words in ("R-hat", "mu[", "ESS", "more draws", "4 of 2000 draws diverged", "target_accept"):
         assert words in problems
+
+
+def test_two_lumps_in_every_chain_are_found_and_skew_is_not(rng):
+    swapped = np.where(rng.random((4, 1000, 1)) < 0.2, [0.17, 0], [0, 0.17])
+    problems = problems_of(swapped + rng.normal(0, 0.01, swapped.shape))
+    assert "two separate lumps" in problems
+    assert "R-hat" not in problems
+    for shapes in ((0.01, 50), (0.05, 0.05), (0.5, 0.5)):
+        assert not problems_of(rng.beta(*shapes, (4, 1000, 20)))
+    assert not problems_of(rng.standard_cauchy((4, 1000, 20)))
