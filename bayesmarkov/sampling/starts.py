@@ -18,6 +18,7 @@ _CONFIRMATIONS = 5  # how often the best mode must be found before the search en
 _SAME_HEIGHT = 0.05
 _WORTH_WEIGHING = 14.0  # how far below the best, in log density, a wider mode might still compete
 _COMPETITIVE = np.log(1000)  # Laplace's masses are rough, so even a thousandth gets a chain
+_HEAVY = np.log(30)
 _LARGEST_HESSIAN = 1000
 
 
@@ -53,43 +54,38 @@ def competitive_modes(
     """The distinct modes that may hold a share of the posterior, heaviest first."""
     search = _Search(likelihood, density, rng)
     peaks: list[_Peak] = []
+    unsorted: list[_Peak] = []
     for found in streamed(search.climb, search.starts(), cores):
         peak = search.best_labelling(found)
         if peaks and search.are_one(peaks[0], peak):
             peak = max(peaks[0], peak, key=lambda one: one.logp)
             peaks = [peak if other is peaks[0] else other for other in peaks]
         peaks.append(peak)
+        unsorted.append(peak)
         peaks.sort(key=lambda peak: -peak.logp)
         tick()
         confirmed = sum(peak.logp > peaks[0].logp - _SAME_HEIGHT for peak in peaks)
         fewest = _FEWEST_IF_ALIKE if confirmed == len(peaks) else _FEWEST_IF_RUGGED
-        if confirmed >= _CONFIRMATIONS and len(peaks) >= fewest:
-            break
+        if (confirmed >= _CONFIRMATIONS and len(peaks) >= fewest) or len(peaks) >= search.enough:
+            search.sort(unsorted)
+            if search.is_complete:
+                break
     if not np.isfinite(peaks[0].logp):
         raise ValueError(
             "The posterior density is zero or undefined at every start tried. Check that the "
             "priors allow values that could have produced the data."
         )
-    peaks += search.rival_labellings(peaks[0])
-
-    modes: list[Mode] = []
-    for peak in sorted(peaks, key=lambda peak: -peak.logp):
-        if modes and peak.logp < modes[0].logp - _WORTH_WEIGHING:
-            break
-        if not any(
-            mode.contains(search.aligned(peak.position, mode.position))
-            or search.are_one(_Peak(mode.position, mode.logp), peak)
-            for mode in modes
-        ):
-            modes.append(search.approximate(peak))
-    modes.sort(key=lambda mode: -mode.log_mass)
+    search.sort(unsorted + search.rival_labellings(peaks[0]))
+    modes = sorted(search.modes, key=lambda mode: -mode.log_mass)
     return [mode for mode in modes if mode.log_mass > modes[0].log_mass - _COMPETITIVE]
 
 
 class _Search:
     def __init__(self, likelihood: Likelihood, density: Density, rng: np.random.Generator) -> None:
         self.likelihood, self.density = likelihood, density
-        self.n_states = len(likelihood.model.states)
+        self.enough = _STARTS_PER_STATE * min(len(likelihood.model.states), 5)
+        self.modes: list[Mode] = []
+        self._finds: list[int] = []
         self._rng = rng.spawn(1)[0]  # threads draw some starts ahead of need
         self._firsts = np.array([self._start() for _ in range(_STARTS_PER_STATE)])
         # The spread of the starts carries the parameters' units.
@@ -101,8 +97,32 @@ class _Search:
 
     def starts(self) -> Iterator[np.ndarray]:
         yield from self._firsts
-        for _ in range(_STARTS_PER_STATE * (min(self.n_states, 5) - 1)):
+        for _ in range(_STARTS_PER_STATE, 3 * self.enough):
             yield self._start()
+
+    def sort(self, peaks: list[_Peak]) -> None:
+        """Move `peaks` into `modes`, each as a new one or as one more find of a known one."""
+        while peaks:
+            peak = max(peaks, key=lambda peak: peak.logp)
+            peaks[:] = [other for other in peaks if other is not peak]
+            best = max((mode.logp for mode in self.modes), default=-1e300)
+            if peak.logp < best - _WORTH_WEIGHING:
+                continue
+            for i, mode in enumerate(self.modes):
+                near = mode.contains(self.aligned(peak.position, mode.position))
+                if near or self.are_one(_Peak(mode.position, mode.logp), peak):
+                    self._finds[i] += 1
+                    break
+            else:
+                self.modes.append(self.approximate(peak))
+                self._finds.append(1)
+
+    @property
+    def is_complete(self) -> bool:
+        """Where one of several heavy modes was found only rarely, others may not have been."""
+        masses = np.array([mode.log_mass for mode in self.modes])
+        heavy = np.array(self._finds)[masses > masses.max(initial=-np.inf) - _HEAVY]
+        return len(heavy) < 2 or heavy.min() >= _CONFIRMATIONS
 
     def climb(self, start: np.ndarray) -> _Peak:
         def objective(x: np.ndarray) -> tuple[float, np.ndarray]:

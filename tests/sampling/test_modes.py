@@ -10,7 +10,7 @@ import bayesmarkov as bm
 from bayesmarkov.sampling import weighing
 from bayesmarkov.sampling.bridge import Mass, bridged
 from bayesmarkov.sampling.starts import Mode
-from tests.oracles import quietly
+from tests.oracles import quietly, simulate_symbols
 
 QUIET = {"random_seed": 1, "progressbar": False}
 MATRIX = np.array([[0.95, 0.05], [0.05, 0.95]])
@@ -99,3 +99,12 @@ def test_a_bridge_finds_a_known_mass_within_its_error(rng, size):
         scores.append((found.log - special.gammaln(shapes).sum()) / found.error)
         assert found.error < 0.1
     assert 1e-4 < stats.chi2.sf(np.square(scores).sum(), len(scores)) < 1 - 1e-4
+
+
+def test_the_search_goes_on_until_all_of_many_equal_modes_are_found(rng):
+    """Six states for seven regimes in a ring, in data that turning the ring leaves unchanged."""
+    moves = 0.93 * np.eye(7) + 0.07 * np.roll(np.eye(7), 1, 1)
+    symbols = simulate_symbols(rng, moves, 0.85 * np.eye(7) + 0.15 / 7, 300)
+    modes = quietly(bm.HMM(6), [(symbols + turn) % 7 for turn in range(7)]).modes
+    assert len(modes) == 7
+    assert (abs(modes["probability"] - 1 / 7) < 4 * modes["error"]).all()
