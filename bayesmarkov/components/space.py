@@ -37,7 +37,7 @@ class StateSpace:
         return rows
 
     def possible(self, support: np.ndarray) -> np.ndarray:
-        """The origins that can occur, given the possible moves (size, size)."""
+        """The origins that can occur, given the possible moves (origins, states)."""
         return np.ones(len(self.origins), bool)
 
     def summed(self, probabilities: np.ndarray) -> np.ndarray:
@@ -69,7 +69,7 @@ class Contexts(StateSpace):
     def possible(self, support: np.ndarray) -> np.ndarray:
         possible = super().possible(support)
         for _ in range(self.order - 1):
-            possible = support[possible].any(0)
+            possible = (support & possible[:, None]).reshape(len(self.states), -1).any(0)
         return possible
 
     def matrices(self, xp: Namespace, rows: Array) -> Array:

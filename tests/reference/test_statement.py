@@ -211,7 +211,7 @@ def test_exact_means():
     solved = stated(bm.MarkovChain(FLAT, initial=FLAT), records([0, 1, -1])).exact_means()
     assert_allclose(solved["initial"].mean, [2 / 3, 1 / 3])
     assert_allclose(solved["initial"].sd, stats.beta(2, 1).std())
-    mean, error, _, solver = solved["stationary"]
+    mean, error, _, solver = solved["stationary"][:4]
     assert abs(mean[0] - 0.409137) < 5 * error[0] + 1e-6
     assert solver == "quadrature"
 
