@@ -168,6 +168,8 @@ def _tie_widths(
     widths = np.lib.stride_tricks.sliding_window_view(gaps, 4).min(1) / 4
     beside = np.pad(counts, 1)
     heaped = counts > 2 * np.maximum(beside[:-2], beside[2:])
+    for i in np.flatnonzero(heaped & (counts > 2))[: 100 * _MOST_TIES]:
+        heaped[i] = not is_rounded_peak(points, counts, i, 4 * floor)
     at = np.flatnonzero((counts > 2) & (heaped | (widths > 2 * floor)))
     at = at[np.argsort(-counts[at], kind="stable")[:_MOST_TIES]]
     for i in at[heaped[at]]:
@@ -180,6 +182,18 @@ def _tie_widths(
     widths[lone], at = apart[lone] / 2, np.append(at, lone)
     at = at[widths[at] > 2 * floor]
     return at, widths[at]
+
+
+def is_rounded_peak(points: np.ndarray, counts: np.ndarray, i: int, resolution: float) -> bool:
+    """Whether ``points[i]`` is only the middle of a state that is narrow beside the rounding.
+
+    Then it has neighbours on both sides, and on one at least they fall off at once.
+    """
+    near = slice(max(i - 2, 0), i + 3)
+    places = np.round((points[near] - points[i]) / resolution, 1)
+    beside, beyond = (np.array([counts[near][places == x].sum() for x in (-n, n)]) for n in (1, 2))
+    falls = beside - beyond > 2.5 * np.sqrt(beside + beyond)
+    return bool(beside.min() >= max(2, 0.01 * counts[i]) and falls.any())
 
 
 def _heap_width(points: np.ndarray, counts: np.ndarray, i: int) -> float:

@@ -12,9 +12,10 @@ import xarray as xr
 from ..binding.counted import Tallied, likelihood_of
 from ..binding.encoding import Encoded
 from ..binding.likelihood import Likelihood
-from ..binding.model import BoundModel
+from ..binding.model import KNOWN, BoundModel
 from ..binding.reader import Reader
 from ..components.initial import Initial
+from ..components.space import Contexts
 from ..data import Sequences
 from ..data.aligned import Labels, coordinate
 from ..data.columns import unrounded
@@ -61,7 +62,11 @@ class Posterior:
 
     def on(self, data: Sequences) -> Self:
         """The same draws with other data."""
-        return replace(self, likelihood=likelihood_of(self.model, data))
+        model = self.model
+        if KNOWN in data.columns and all(channel.key != KNOWN for channel in model.channels):
+            known = KnownStates(KNOWN, Contexts(model.states, 1))
+            model = replace(model, channels=(*model.channels, known))
+        return replace(self, likelihood=likelihood_of(model, data))
 
     def thinned(self, draws: int | None) -> Self:
         """That many evenly spaced draws, as one chain; None keeps all."""

@@ -13,7 +13,7 @@ from ..data.columns import listing
 from ..progress import progress
 from ..queries.posterior import Posterior
 from ..reference import Solved
-from ..sampling.diagnosis import by_entry, entry_names, modes_of, varies
+from ..sampling.diagnosis import SEPARATE_RHAT, by_entry, entry_names, modes_of, rhat_of, varies
 from .solvers import solve
 
 _FALSE_ALARMS = 0.002  # shared among all entries
@@ -98,7 +98,8 @@ def check(fitted: Posterior, idata: xr.DataTree) -> Check:
     blurred = (table["ess"] < (z / _COARSEST) ** 2) & (
         table[["sd", "reference_sd"]].max(axis=1) > 0
     )
-    table = table.drop(columns=["variable", "ess", "skew", "sd_error"])
+    blurred |= table["stuck"]
+    table = table.drop(columns=["stuck", "variable", "ess", "skew", "sd_error"])
     table = table[[*table.columns.drop("solver"), "solver"]]
     for what, columns, beyond in (
         ("means", ["mean", "reference", "tolerance"], excess),
@@ -149,13 +150,15 @@ def _compare(array: xr.DataArray, solved: Solved, idata: xr.DataTree) -> pd.Data
     ess, ess_of_squares = np.full((2, len(flat)), float(flat.shape[1]))
     spread = sd > 1e-100
     scores = (draws - mean[:, None, None]) / np.where(spread, sd, np.inf)[:, None, None]
-    weighing = np.zeros(len(flat))
+    weighing, stuck = np.zeros(len(flat)), np.zeros(len(flat), bool)
     if "sample_stats" in idata and spread.any():
         from arviz_stats.base import array_stats
 
         # Chains can look better than independent draws by luck; that earns no tighter tolerance.
         for size, x in ((ess, scores), (ess_of_squares, scores**2)):
             size[spread] = np.fmin(size[spread], array_stats.ess(x[spread], method="mean"))
+        with np.errstate(all="ignore"):
+            stuck[spread] = rhat_of(scores[spread]) > SEPARATE_RHAT
         modes = modes_of(idata)
         for mode, error in enumerate(np.ravel(idata["sample_stats"].attrs.get("mode_error", 0))):
             if (modes == mode).any():
@@ -175,6 +178,7 @@ def _compare(array: xr.DataArray, solved: Solved, idata: xr.DataTree) -> pd.Data
         "sd_error": np.sqrt((kurtosis - 1) / 4 * (1 / ess_of_squares + 2 / solved.size)),
         "solver": solved.solver,
         "ess": ess,
+        "stuck": stuck,
         "skew": (scores**2 * scores).mean((1, 2)),
     }
     return pd.DataFrame(columns, index=entry_names(array))

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..data import Sequences
 from ..emissions.channel import Channel
+from ..emissions.defaults import is_rounded_peak
 from ..queries.posterior import Posterior
 
 _DRAWS, _MOST_WORK = 40, 20_000_000  # draws x steps
@@ -34,7 +35,7 @@ def misused_states(posterior: Posterior) -> list[str]:
                 f"State {state!r} is nearly empty: it explains {own.sum():.1f} of {len(steps):,} "
                 "steps, so the data says little about it. Fit one state fewer."
             )
-        elif own.sum() < _FEW_STEPS and channels:
+        elif channels and (own.sum() < _FEW_STEPS or _are_scattered(held, len(steps))):
             what = "one outlier" if len(held) == 1 else "a few outliers, the first of them"
             found.append(
                 f"State {state!r} sits on {what}, {_value(channels[0], data, held[0])}, at "
@@ -47,17 +48,25 @@ def misused_states(posterior: Posterior) -> list[str]:
     return found
 
 
+def _are_scattered(held: np.ndarray, n_steps: int) -> bool:
+    return 0 < len(held) <= min(10, n_steps / 50) and bool((np.diff(held) > 1).all())
+
+
 def _repeats(channel: Channel, data: Sequences, held: np.ndarray) -> str | None:
     """Words on the value that most of the steps `held` have, in one dimension or more."""
     y = channel.recorded(data)[held].reshape(len(held), -1)
     commonest, counts = np.transpose([_commonest(x) for x in y.T])
     if counts.max() < max(4, 0.6 * len(held)):
         return None
+    points, copies = np.unique(y[:, counts.argmax()], return_counts=True)
+    if len(points) > 2 and is_rounded_peak(points, copies, copies.argmax(), np.diff(points).min()):
+        return None
     rows = held[y[:, counts.argmax()] == commonest[counts.argmax()]]
+    subject = data.subject(channel.key)
     return (
         f"sits on a repeated value: {len(rows):,} of its {len(held):,} steps have "
         f"{commonest[counts.argmax()]:g} in {'a dimension of ' * channel.vector}"
-        f"{data.subject(channel.key)}, at {_rows(data, rows)}. Its spread then comes from its "
+        f"{'the data' if subject == 'data' else subject}, at {_rows(data, rows)}. Its spread then comes from its "
         "prior. If those stand for no measurement, as on holidays, drop the rows or make them "
         "gaps. If they are real, add a state for the regimes that you meant."
     )

@@ -39,10 +39,10 @@ def modes_table(idata: xr.DataTree, parameters: list[str]) -> pd.DataFrame:
 
 def modes_remarks(idata: xr.DataTree) -> list[str]:
     probability = _weights(idata)[0]
-    if probability[0] >= 0.995 or not idata["sample_stats"].attrs["modes_weighed"]:
+    if len(probability) == 1 or not idata["sample_stats"].attrs["modes_weighed"]:
         return []
     return [
         f"The posterior has {len(probability)} modes, with probabilities "
-        f"{', '.join(f'{p:.2g}' for p in probability)}. The draws hold each in that share, so a "
+        f"{', '.join(f'{p:.3f}' for p in probability)}. The draws hold each in that share, so a "
         "mean may lie between them. fit.modes says what sets them apart."
     ]

@@ -32,13 +32,12 @@ def naming_of(likelihood: Likelihood, idata: xr.DataTree) -> str | None:
     values = drawn_values(model, idata)
     if any(p.name not in values for p in model.unknowns):
         return None
-    some = slice(None, None, 1 + len(values[model.unknowns[0].name]) // 1000)
-    name, key = sort_key(model, {p.name: values[p.name][some] for p in model.unknowns})
-    medians = np.median(key, 0) + np.zeros(len(states))
+    name, key = sort_key(model, {p.name: values[p.name] for p in model.unknowns})
+    means = key.mean(0) + np.zeros(len(states))
     free = np.flatnonzero(likelihood.symmetry.swappable.sum(1) > 1)[:12]
-    return f"names go by increasing {name}: " + ", ".join(
-        f"{states[k]} {medians[k]:.3g}" for k in free
-    )
+    but = "" if (np.diff(means[free]) >= 0).all() else ", as far as the priors allow"
+    listed = ", ".join(f"{states[k]} {means[k]:.3g}" for k in free)
+    return f"names go by increasing {name}{but}: {listed}"
 
 
 def renamed(

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit, logsumexp, ndtr
 
+from .diagnosis import rhat_of
 from .starts import Mode
 
 type LogDensity = Callable[[np.ndarray], np.ndarray]
@@ -129,7 +130,10 @@ def bridged(
     folds = left[: len(left) // _FOLDS * _FOLDS].reshape(_FOLDS, -1)
     sizes = min(len(left), float(array_stats.ess(folds, method="mean"))), len(right)
     variance = sum(x.var() / x.mean() ** 2 / n for x, n in zip((left, right), sizes, strict=True))
-    return Mass(log_mass, float(np.sqrt(variance)))
+    # Draws that have not mixed may lack a part of the region, which the terms cannot show.
+    quarters = draws[: folds.size].T.reshape(-1, *folds.shape)
+    unmixed = 2 * max(rhat_of(quarters).max() - 1.03, 0)
+    return Mass(log_mass, float(np.sqrt(variance + unmixed**2)))
 
 
 def sounded(mode: Mode, density: LogDensity, rng: np.random.Generator) -> Mass:

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 _WORST_RHAT = 1.01
-_SEPARATE_RHAT = 1.1
+SEPARATE_RHAT = 1.1
 _LEAST_ESS = 400
 
 
@@ -61,7 +61,9 @@ def sampling_problems(idata: xr.DataTree) -> list[str]:
     posterior, statistics = idata["posterior"].to_dataset(), idata["sample_stats"]
     n_chains, n_draws = posterior.sizes["chain"], posterior.sizes["draw"]
     problems = _weighing_problems(statistics.attrs)
-    if n_draws < 8:
+    if not all(np.isfinite(x.values).all() for x in posterior.values() if x.dtype.kind == "f"):
+        problems.append("Some draws are NaN or infinite. Fit again, with firmer priors.")
+    elif n_draws < 8:
         problems.append("Too few draws to judge them.")
     else:
         problems += _mixing_problems(posterior, modes_of(idata))
@@ -139,16 +141,14 @@ def _mixing_problems(posterior: xr.Dataset, modes: np.ndarray) -> list[str]:
     if np.ptp(modes):
         draws = _within_modes(draws, modes)
     with np.errstate(all="ignore"):
-        # R-hat needs two chains; the halves of a single one will do.
-        split = draws if draws.shape[1] > 1 else _halves(draws[:, 0])
-        rhat = np.nan_to_num(array_stats.rhat(split), nan=1.0)
+        rhat = rhat_of(draws)
         bulk = array_stats.ess(draws, method="bulk")
         tail = array_stats.ess(draws, method="tail", prob=(0.05, 0.95))
         ess = np.fmin(bulk, tail)
         worst = rhat.argmax()
         own_rhat = array_stats.rhat(_halves(draws[worst]))
 
-    if rhat[worst] > _SEPARATE_RHAT and np.all(own_rhat < _SEPARATE_RHAT) and not np.ptp(modes):
+    if rhat[worst] > SEPARATE_RHAT and np.all(own_rhat < SEPARATE_RHAT) and not np.ptp(modes):
         means = ", ".join(f"{mean:.3g}" for mean in draws[worst].mean(1))
         return [
             f"The posterior has several modes: even after relabelling, the chains settled at "
@@ -169,6 +169,14 @@ def _mixing_problems(posterior: xr.Dataset, modes: np.ndarray) -> list[str]:
             f"means and intervals need about {_LEAST_ESS}. Try more draws."
         )
     return problems
+
+
+def rhat_of(draws: np.ndarray) -> np.ndarray:
+    """Of (entries, chains, draws). It needs two chains; the halves of a single one will do."""
+    from arviz_stats.base import array_stats
+
+    split = draws if draws.shape[1] > 1 else _halves(draws[:, 0])
+    return np.nan_to_num(array_stats.rhat(split), nan=1.0)
 
 
 def _halves(draws: np.ndarray) -> np.ndarray:

@@ -179,3 +179,17 @@ def test_the_search_reaches_the_published_likelihood_of_biofam():
     columns = {"value": "state", "sequence": "id", "time": "age"}
     fit = quietly(bm.HMM(5), published("biofam"), draws=100, chains=1, **columns)
     assert float(one_draw(fit).log_likelihood()) > -16781.99
+
+
+def test_new_data_may_have_known_states_where_the_fitted_data_had_none(fit):
+    found = fit.smooth(["a", "a", "c"], known_state=[1, None, 0], draws=20)
+    np.testing.assert_allclose(found[[0, 2]], [[0, 1], [1, 0]], atol=1e-12)
+    assert fit.viterbi(["a", "a"], known_state=[1, 0], draws=20).values.tolist() == [1, 0]
+    with pytest.raises(ValueError, match="zzz"):
+        fit.score(["a", "a"], known_state=["zzz", None])
+
+
+def test_a_frozen_chain_confirms_nothing(fit):
+    draws = fit.idata.posterior["emission"].values.copy()
+    draws[0] = draws.mean((0, 1))
+    assert corrupted(fit, emission=draws).verdict != "agree"

@@ -26,3 +26,18 @@ def test_an_empty_state_is_named_and_a_sound_one_is_not(rng):
     assert quietly(bm.HMM(2, e.Normal()), y).diagnose() == "Sampling went well."
     advice = quietly(bm.HMM(3, e.Normal(mu=[0, 5, 60], sigma=1)), y).diagnose()
     assert "State 2 is nearly empty" in advice
+
+
+def test_scattered_typos_are_named(rng):
+    y = rng.normal(6, 0.3, 400)
+    y[[50, 100, 200, 300, 350]] *= 10
+    assert "a few outliers" in quietly(bm.HMM(2, e.Normal()), y).diagnose()
+
+
+def test_a_narrow_state_in_rounded_data_is_sound_and_keeps_its_spread(rng):
+    narrow = np.tile(np.repeat([True, False], 50), 3)
+    y = np.where(narrow, rng.normal(20, 0.4, 300), rng.normal(25, 2, 300)).round()
+    fit = quietly(bm.HMM(2, e.Normal()), y)
+    assert fit.diagnose() == "Sampling went well."
+    sigma = fit.idata.posterior["sigma"].values[..., 0]
+    assert abs(sigma.mean() - y[narrow].std()) < sigma.std()
