@@ -34,17 +34,30 @@ def source_digest(path: Path) -> str:
     return sha256(source.encode()).hexdigest()[:12]
 
 
-def kernel(function: Callable, **options: Any) -> Any:
-    """Compile on first use, and keep the result on disk if there is a place for it."""
+def _cached(compiler: Callable, function: Callable) -> Any:
+    """Keep the compiled function on disk, if there is a place for it."""
     # numba names its cache after the function, and would miss a change in another file.
     function.__qualname__ += f"_{source_digest(Path(inspect.getfile(function)))}"
     try:
-        return numba.njit(cache=True, **(_OPTIONS | options))(function)
+        return compiler(cache=True)(function)
     except RuntimeError:  # neither the install nor the home folder is writable
-        return numba.njit(**(_OPTIONS | options))(function)
+        return compiler()(function)
+
+
+def kernel(function: Callable, **options: Any) -> Any:
+    """Compile on first use."""
+    return _cached(partial(numba.njit, **(_OPTIONS | options | {"no_cfunc_wrapper": True})), function)
+
+
+def c_kernel(function: Callable, signature: Any) -> Any:
+    """Compile now, as a C function."""
+    return _cached(partial(numba.cfunc, signature, error_model="numpy"), function)
 
 
 exact_kernel = partial(kernel, fastmath=False)
+# Only kernels can call these. A way in from Python would take as long to compile as they do.
+inner = partial(kernel, no_cpython_wrapper=True)
+exact_inner = partial(inner, fastmath=False)
 inlined = numba.njit(inline="always", **_OPTIONS)
 
 

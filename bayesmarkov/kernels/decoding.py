@@ -3,15 +3,15 @@
 import numpy as np
 from numba import uint64
 
-from .compiler import Unroll, exact_kernel, kernel, state_vector
+from .compiler import Unroll, exact_inner, inner, kernel, state_vector
 from .logspace import log_arrivals, log_forward_pass
-from .scaled import Workspace, forward_pass, workspace
+from .scaled import Workspace, forward_pass, room_for, workspace
 from .tables import Tables
 
 _TRUSTED = 1e-250  # a sum of probabilities this large has lost nothing that matters to underflow
 
 
-@kernel
+@inner
 def _draw_backward(
     size: Unroll, tables: Tables, work: Workspace, n: int, uniforms: np.ndarray, path: np.ndarray
 ) -> None:
@@ -31,7 +31,7 @@ def _draw_backward(
         path[t] = state
 
 
-@exact_kernel
+@exact_inner
 def _draw_backward_in_logs(
     tables: Tables, forward: np.ndarray, n: int, uniforms: np.ndarray, path: np.ndarray
 ) -> None:
@@ -54,11 +54,11 @@ def run_forward(
 
     Unless they are empty, add to `filtered` (T, K) and draw `path` (T,) by `uniforms` (T,).
     """
-    work, offsets = workspace(size, tables), tables.offsets
+    work, offsets = workspace(size, tables, np.empty(room_for(tables))), tables.offsets
     forward, values = work.forward, np.empty(len(offsets) - 1)
     n_states = len(size) or forward.shape[1]
     for n in range(len(values)):
-        values[n] = forward_pass(size, tables, work, n)
+        values[n] = forward_pass(size, tables, work, n, len(path) + len(filtered) > 0)
         in_logs = np.isnan(values[n])
         if in_logs:
             values[n] = log_forward_pass(tables, forward, work.factors, n)
@@ -116,7 +116,7 @@ def viterbi(size: Unroll, logs: Tables, path: np.ndarray) -> np.ndarray:
     return values
 
 
-@kernel
+@inner
 def _pass_on(logs: np.ndarray, matrix: np.ndarray, out: np.ndarray, room: np.ndarray) -> None:
     """``out = log(exp(logs) @ matrix)``. This spoils `logs`."""
     n, top = len(logs), -np.inf

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from .compiler import exact_kernel
+from .compiler import exact_inner
 from .tables import Tables
 
 
-@exact_kernel
+@exact_inner
 def log_arrivals(log_forward: np.ndarray, matrix: np.ndarray, j: int, shares: np.ndarray) -> float:
     """Log of the mass that arrives in state j. `shares` gets each origin's part of it."""
     top = -np.inf
@@ -23,7 +23,7 @@ def log_arrivals(log_forward: np.ndarray, matrix: np.ndarray, j: int, shares: np
     return top + np.log(total)
 
 
-@exact_kernel
+@exact_inner
 def log_forward_pass(tables: Tables, forward: np.ndarray, terms: np.ndarray, seq: int) -> float:
     """Fill `forward` with log filtered probabilities and return the log-likelihood.
 
@@ -50,7 +50,7 @@ def log_forward_pass(tables: Tables, forward: np.ndarray, terms: np.ndarray, seq
     return total
 
 
-@exact_kernel
+@exact_inner
 def log_backward_pass(
     tables: Tables, forward: np.ndarray, seq: int, weight: float, gradient: Tables
 ) -> None:

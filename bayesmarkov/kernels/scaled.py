@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from numba import uint64
 
-from .compiler import Unroll, inlined, kernel, state_vector
+from .compiler import Unroll, inlined, inner, state_vector
 from .tables import Tables
-from .vectorised import exponentiate
+from .vectorised import exp
 
 _SMALL, _LARGE = 1e-30, 1e3  # the range in which the forward sum is left alone
 _COLLAPSED = 1e-120
@@ -35,12 +35,28 @@ class Workspace(NamedTuple):
     vectors: np.ndarray  # (4, K)
 
 
-@kernel
-def workspace(size: Unroll, tables: Tables) -> Workspace:
-    """Leave log space and allocate room for the passes."""
-    log_emission, matrices, offsets = tables.log_emission, tables.matrices, tables.offsets
-    n_states = len(size) or log_emission.shape[1]
-    emission, shifts = np.empty(log_emission.shape), np.empty(len(log_emission))
+@inner
+def _longest(offsets: np.ndarray) -> int:
+    longest = 0
+    for n in range(len(offsets) - 1):
+        longest = max(longest, offsets[n + 1] - offsets[n])
+    return longest
+
+
+@inner
+def room_for(tables: Tables) -> int:
+    """How many numbers the workspace takes, at most."""
+    n = tables.matrices.shape[1]
+    return (len(tables.log_emission) + len(tables.rows) + 4) * (n + 1) + tables.matrices.size
+
+
+@inner
+def workspace(size: Unroll, tables: Tables, room: np.ndarray) -> Workspace:
+    """Leave log space, in `room`."""
+    log_emission, matrices, longest = tables.log_emission, tables.matrices, _longest(tables.offsets)
+    n_states, n_rows = len(size) or log_emission.shape[1], len(log_emission)
+    flat, room = room[: n_rows * n_states], room[n_rows * n_states :]
+    emission, shifts, room = flat.reshape(n_rows, n_states), room[:n_rows], room[n_rows:]
     for u in range(len(log_emission)):
         top = log_emission[u, 0]
         for k in range(1, n_states):
@@ -48,9 +64,10 @@ def workspace(size: Unroll, tables: Tables) -> Workspace:
         shifts[u] = top if top > -np.inf else 0.0
         for k in range(n_states):
             emission[u, k] = log_emission[u, k] - shifts[u]
-    exponentiate(emission.ravel())
+    for i in range(len(flat)):
+        flat[i] = exp(flat[i])
 
-    transposed = np.empty(matrices.shape)
+    transposed, room = room[: matrices.size].reshape(matrices.shape), room[matrices.size :]
     lowest, highest = 1.0, 1.0
     for v in range(len(matrices)):
         for i in range(n_states):
@@ -59,11 +76,8 @@ def workspace(size: Unroll, tables: Tables) -> Workspace:
                 lowest, highest = min(lowest, entry), max(highest, entry)
     leak = 0.0 if lowest > _COMFORTABLE * highest else _BOUND_UNIT * highest
 
-    longest = 0
-    for n in range(len(offsets) - 1):
-        longest = max(longest, offsets[n + 1] - offsets[n])
-    forward, factors = np.empty((longest, n_states)), np.empty(longest)
-    return Workspace(emission, shifts, transposed, leak, forward, factors, np.empty((4, n_states)))
+    rows = room[longest : longest + (longest + 4) * n_states].reshape(longest + 4, n_states)
+    return Workspace(emission, shifts, transposed, leak, rows[4:], room[:longest], rows[:4])
 
 
 @inlined
@@ -85,9 +99,9 @@ def _multiply(n: int, vector: np.ndarray, matrices: np.ndarray, v: int, out: np.
             out[j] += a * matrices[v, rest, j]
 
 
-@kernel
-def forward_pass(size: Unroll, tables: Tables, work: Workspace, sequence: int) -> float:
-    """Fill `work` for one sequence and return its log-likelihood, or NaN if that is in doubt."""
+@inner
+def forward_pass(size: Unroll, tables: Tables, work: Workspace, sequence: int, keep: bool) -> float:
+    """One sequence's log-likelihood, or NaN if that is in doubt. To `keep` is to fill `work`."""
     initial, matrices, moves, _, rows, offsets = tables
     emission, shifts, _, leak, forward, factors, vectors = work
     n = len(size) or matrices.shape[1]
@@ -123,9 +137,10 @@ def forward_pass(size: Unroll, tables: Tables, work: Workspace, sequence: int) -
             total, factor = 1.0, 1.0 / total
             for k in range(n):
                 current[k] *= factor
-        factors[step] = factor
-        for k in range(n):
-            forward[step, k] = current[k]
+        if keep:
+            factors[step] = factor
+            for k in range(n):
+                forward[step, k] = current[k]
         _multiply(n, current, matrices, move, predicted)
         if leak:
             _multiply(n, lost, matrices, move, lost_predicted)
@@ -134,7 +149,7 @@ def forward_pass(size: Unroll, tables: Tables, work: Workspace, sequence: int) -
     return log_scale + np.log(total)
 
 
-@kernel
+@inner
 def backward_pass(
     size: Unroll,
     tables: Tables,

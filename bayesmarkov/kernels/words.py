@@ -8,7 +8,7 @@ empty, and word w followed by letter a is word ``w * letters + a + 1``.
 import numpy as np
 from numba import uint64
 
-from .compiler import Unroll, kernel
+from .compiler import Unroll, inner
 from .tables import Tables
 
 _LONGEST = 12
@@ -16,12 +16,19 @@ _MOST_ENTRIES = 2**15  # of all words' matrices, which must stay in the processo
 _SAFE_RANGE = 230.0  # in log, of a word's entries: 1e-100 to 1e100
 
 
-@kernel
+@inner
+def may_pay(tables: Tables) -> bool:
+    """Whether the sizes allow words to save work, whatever the values."""
+    n, letters = tables.matrices.shape[1], len(tables.log_emission)
+    return len(tables.matrices) == 1 and letters * n <= len(tables.rows)
+
+
+@inner
 def plan(tables: Tables) -> tuple[int, int]:
     """The cheapest length of words that cannot underflow, 0 if none pays, and the letters."""
     _, matrices, _, log_emission, rows, offsets = tables
     n, letters = matrices.shape[1], 0
-    if len(matrices) > 1 or len(log_emission) * n > len(rows):
+    if not may_pay(tables):
         return 0, 0
     for t in range(len(rows)):
         letters = max(letters, rows[t] + 1)
@@ -45,7 +52,7 @@ def plan(tables: Tables) -> tuple[int, int]:
     return length, letters
 
 
-@kernel
+@inner
 def shortened(size: Unroll, tables: Tables, length: int, letters: int) -> tuple[Tables, np.ndarray]:
     """Tables of the same likelihood that skip `length` steps at a time, and ``diag(e_a) A``."""
     initial, matrices, _, log_emission, rows, offsets = tables
@@ -85,7 +92,7 @@ def shortened(size: Unroll, tables: Tables, length: int, letters: int) -> tuple[
     return Tables(initial, products, words, log_emission, kept, ends), factors
 
 
-@kernel
+@inner
 def pull_back(
     size: Unroll,
     products: np.ndarray,

@@ -1,53 +1,50 @@
 """A PyMC model as functions of one unconstrained vector."""
 
-import warnings
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache
+from threading import local
 
 import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
-from numba.core.dispatcher import Dispatcher
 from pymc.pytensorf import rewrite_pregrad
-from pytensor.compile import Function, SharedVariable
-from pytensor.compile.mode import Mode, get_mode
+from pytensor.compile import SharedVariable, optdb
+from pytensor.compile.mode import Mode
 from pytensor.graph import FunctionGraph, graph_replace, vectorize_graph
 from pytensor.graph.fg import FrozenFunctionGraph
+from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 from pytensor.graph.traversal import graph_inputs
-from pytensor.link.numba.dispatch.basic import numba_njit
-from pytensor.link.numba.linker import NumbaLinker
 
 from ..binding.model import BoundModel
-from ..priors.parameter import Tensor, Values
+from ..priors.parameter import Values
 from ..priors.sticks import ShortTails
-from ..tensor.output import WriteGradient
+from ..tensor.lowering import lowered
+from ..tensor.tape import Program
 
 _UNCOMPILED = Mode("py", optimizer=None)
-
-
-class _ThreadedLinker(NumbaLinker):
-    """Compiles without the GIL, so that chains can be threads."""
-
-    def jit_compile(self, fn_and_cache: tuple[Dispatcher, str | None]) -> Dispatcher:
-        function, key = fn_and_cache
-        return numba_njit(function.py_func, final_function=True, cache=bool(key), nogil=True)
+_REWRITES = RewriteDatabaseQuery(
+    include=[
+        "merge",
+        "useless",
+        "canonicalize",
+        "stabilize",
+        "local_check_parameter_to_ninf_switch",
+        "bayesmarkov_fuse_likelihood",
+    ],
+    exclude=["cxx_only", "BlasOpt", "fusion", "inplace"],
+)
 
 
 @lru_cache(maxsize=32)
-def _compile(frozen: FrozenFunctionGraph) -> Function:
+def _with_gradient(frozen: FrozenFunctionGraph, n_unknowns: int) -> FunctionGraph:
+    """The data are inputs of the graph, so that all fits of a kind share this work."""
     graph = frozen.unfreeze()
     logp = rewrite_pregrad(graph.outputs[0])
-    mode = Mode(_ThreadedLinker(), get_mode("NUMBA").provided_optimizer)
-    (position, *data), buffer = graph.inputs, pt.dvector()
-    with warnings.catch_warnings():
-        # Without a C compiler PyTensor fuses smaller loops, and says so.
-        warnings.filterwarnings("ignore", "Loop fusion failed")
-        # pm.Interpolated's density is Python code, with an old style of gradient.
-        warnings.filterwarnings("ignore", "Numba will use object mode|SplineWrapper")
-        output = WriteGradient()(logp, pytensor.grad(logp, position), buffer)
-        inputs = [*data, position, buffer]
-        return pm.pytensorf.compile(inputs, [output], mode=mode, on_unused_input="ignore")
+    gradient = pytensor.grad(logp, graph.inputs[:n_unknowns])
+    graph = FunctionGraph(graph.inputs, [logp, *gradient])
+    optdb.query(_REWRITES).rewrite(graph)
+    return graph
 
 
 class Density:
@@ -69,33 +66,35 @@ class Density:
         self._constrain = pytensor.function(
             batches, batched, mode=_UNCOMPILED, on_unused_input="ignore"
         )
-        self.function, data = self._joined(model.logp())
-        # Takes a position and a buffer for the gradient, and runs no Python code.
-        self.compiled = partial(self.function.vm.jit_fn, *data)
 
-    def _joined(self, logp: Tensor) -> tuple[Function, list[np.ndarray]]:
-        """Compile `logp` with all data as arguments, which makes it safe to share."""
+        logp = model.logp()
         shared = [x for x in graph_inputs([logp]) if isinstance(x, SharedVariable)]
-        arguments = [x.type() for x in shared]
-        position = pt.dvector()
-        edges = [pt.lscalar() for _ in self._edges]
-        replacements = dict(zip(shared, arguments, strict=True))
-        for i, (variable, shape) in enumerate(zip(self._variables, self._shapes, strict=True)):
-            part = position[edges[i] : edges[i + 1]]
-            part = part if len(shape) == 1 else part.reshape(shape)
-            replacements[variable] = pt.specify_shape(part, variable.type.shape) if shape else part
-        joined = graph_replace(logp, replacements, strict=False)
-        function = _compile(FunctionGraph([position, *edges, *arguments], [joined]).freeze())
-        return function, [*map(np.array, self._edges), *(x.get_value(borrow=True) for x in shared)]
+        arguments = {x: x.type() for x in shared}
+        inputs = [*self._variables, *arguments.values()]
+        plain = FunctionGraph(inputs, [graph_replace(logp, arguments, strict=False)])
+        self.graph = _with_gradient(plain.freeze(), len(self._variables))
+        self._data = [x.get_value(borrow=True) for x in shared]
+        self.program, self._threads = self._lowered(self.graph.outputs), local()
+
+    def _lowered(self, outputs: list) -> Program:
+        unknowns, data = self.graph.inputs[: len(self._shapes)], self.graph.inputs[len(self._shapes) :]
+        shapes = dict(zip(unknowns, self._shapes, strict=True))
+        return lowered(outputs, shapes, dict(zip(data, self._data, strict=True)))
+
+    @cached_property
+    def _without_gradient(self) -> Program:
+        return self._lowered(self.graph.outputs[:1])
 
     def __call__(self, position: np.ndarray) -> tuple[float, np.ndarray]:
+        if not hasattr(self._threads, "run"):
+            self._threads.run = self.program.runner()
         gradient = np.empty(self.size)
-        return self.compiled(position, gradient)[0], gradient
+        return self._threads.run(position, gradient), gradient
 
     def heights(self, positions: np.ndarray) -> np.ndarray:
         """The log density at positions (D, size)."""
-        gradient = np.empty(self.size)
-        return np.array([self.compiled(x, gradient)[0] for x in np.ascontiguousarray(positions)])
+        run, nothing = self._without_gradient.runner(), np.empty(0)
+        return np.array([run(x, nothing) for x in np.ascontiguousarray(positions)])
 
     def _unconstrained(self, values: Values) -> list[np.ndarray]:
         free: Values = {}

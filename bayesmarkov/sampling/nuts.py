@@ -31,7 +31,7 @@ _STATISTICS = {
 
 
 def _answers(
-    density: Density, mode: Mode, failures: list[Exception]
+    density: Density, mode: Mode
 ) -> Generator[tuple[float, np.ndarray], np.ndarray]:
     """Answers each point z that is sent with the log density and gradient there.
 
@@ -39,16 +39,13 @@ def _answers(
     as its low-rank one. This is a generator, and calls no Python function, because each such call
     from one of nutpie's threads maps memory for a new stack: that doubles the time of a small fit.
     """
-    compiled, centre, root, gradient = density.compiled, mode.position, mode.root, 0 * mode.position
+    compiled, centre, root = density.program.runner(), mode.position, mode.root
+    gradient = np.zeros(density.size)
     multiply = np.matmul if root.ndim == 2 else np.multiply
     value = np.nan
     while True:
         z = yield value, multiply(gradient, root)
-        try:
-            [value] = compiled(centre + multiply(root, z), gradient)
-        except Exception as error:  # inside nutpie it would become a Rust panic
-            value = np.nan
-            failures.append(error)
+        value = compiled(centre + multiply(root, z), gradient)
 
 
 class Chains:
@@ -79,10 +76,9 @@ def _run(
 ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """Positions (chains, draws, n) and statistics (chains, draws). One chain for each mode."""
     stopped = Event()
-    failures: list[Exception] = []
 
     def run(mode: Mode, seed: int) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-        answers = _answers(density, mode, failures)
+        answers = _answers(density, mode)
         next(answers)
         model = from_pyfunc(
             density.size,
@@ -116,9 +112,9 @@ def _run(
         )
         trace = None
         while trace is None:
-            if failures or stopped.is_set():
+            if stopped.is_set():
                 sampler.cancel()
-                raise failures[0] if failures else InterruptedError
+                raise InterruptedError
             with suppress(TimeoutError):
                 trace = sampler.wait(timeout=0.1)
         statistics = {ours: trace["sample_stats"][k].values[0] for k, ours in _STATISTICS.items()}

@@ -13,7 +13,7 @@ from ..kernels.exponential import exponentials
 from .dispatch import Shapes, Storage, Variables, runs_on_numba
 
 
-class _Kernel(Op):
+class ExponentialsPullback(Op):
     """The inputs of `kernels.exponential.exponentials`, to its result."""
 
     __props__ = ()
@@ -51,7 +51,7 @@ class Exponentials(SymbolicOp):
     def pullback(
         self, inputs: Variables, outputs: Variables, cotangents: Variables
     ) -> list[TensorVariable]:
-        return [_Kernel()(*inputs, *cotangents), disconnected_type(), disconnected_type()]
+        return [ExponentialsPullback()(*inputs, *cotangents), disconnected_type(), disconnected_type()]
 
 
 def _call_kernel(op: Op) -> Callable:
@@ -70,5 +70,5 @@ def _call_forward(op: Op) -> Callable:
     return forward
 
 
-runs_on_numba(_Kernel)(_call_kernel)
+runs_on_numba(ExponentialsPullback)(_call_kernel)
 runs_on_numba(Exponentials)(_call_forward)
