@@ -46,7 +46,9 @@ def _cached(compiler: Callable, function: Callable) -> Any:
 
 def kernel(function: Callable, **options: Any) -> Any:
     """Compile on first use."""
-    return _cached(partial(numba.njit, **(_OPTIONS | options | {"no_cfunc_wrapper": True})), function)
+    return _cached(
+        partial(numba.njit, **(_OPTIONS | options | {"no_cfunc_wrapper": True})), function
+    )
 
 
 def c_kernel(function: Callable, signature: Any) -> Any:

@@ -93,7 +93,9 @@ def _total(m: np.ndarray, a: int, n: int) -> float:
     return total
 
 
-def _run(code: np.ndarray, indices: np.ndarray, m: np.ndarray, x: np.ndarray, y: np.ndarray) -> float:
+def _run(
+    code: np.ndarray, indices: np.ndarray, m: np.ndarray, x: np.ndarray, y: np.ndarray
+) -> float:
     """Run `code` on the input `x`, fill `y`, and return the number that is stored before `y`.
 
     `code` starts with the addresses of `x` and of that number, and with where it ends.

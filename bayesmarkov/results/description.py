@@ -15,6 +15,8 @@ def title_of(likelihood: Likelihood) -> str:
 
 def draws_of(idata: xr.DataTree) -> str:
     sizes, method = idata["posterior"].sizes, "NUTS" if "sample_stats" in idata else "exact"
+    if idata["posterior"].attrs.get("method") == "metropolis":
+        method = "independence Metropolis"
     modes = f" in {n} modes" if (n := len(np.unique(modes_of(idata)))) > 1 else ""
     return f"{sizes['chain']} x {sizes['draw']} {method} draws{modes}"
 

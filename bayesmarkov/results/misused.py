@@ -66,9 +66,10 @@ def _repeats(channel: Channel, data: Sequences, held: np.ndarray) -> str | None:
     return (
         f"sits on a repeated value: {len(rows):,} of its {len(held):,} steps have "
         f"{commonest[counts.argmax()]:g} in {'a dimension of ' * channel.vector}"
-        f"{'the data' if subject == 'data' else subject}, at {_rows(data, rows)}. Its spread then comes from its "
-        "prior. If those stand for no measurement, as on holidays, drop the rows or make them "
-        "gaps. If they are real, add a state for the regimes that you meant."
+        f"{'the data' if subject == 'data' else subject}, at {_rows(data, rows)}. "
+        "Its spread then comes from its prior. If those stand for no measurement, as on holidays, "
+        "drop the rows or make them gaps. If they are real, add a state for the regimes that you "
+        "meant."
     )
 
 

@@ -24,24 +24,45 @@ class Mass(NamedTuple):
     error: float  # the standard error of `log`
 
 
-class Copula(NamedTuple):
-    """Normal scores, each stretched piecewise to its coordinate's quantiles.
+class Stretch(NamedTuple):
+    """A piecewise linear map from evenly spaced normal `scores` to each coordinate's `knots`.
 
     The logit of a rare move has a long tail and a cliff. A plain normal density misses that in
     every such coordinate, and its losses multiply.
     """
 
-    knots: np.ndarray  # (len(_SCORES), n)
+    scores: np.ndarray
+    knots: np.ndarray  # (len(scores), n)
+
+    def of_scores(self, scores: np.ndarray) -> np.ndarray:
+        at = (scores - self.scores[0]) / (self.scores[1] - self.scores[0])
+        cell = at.clip(0, len(self.scores) - 2).astype(int)
+        low, high = (np.take_along_axis(self.knots, cell + i, 0) for i in (0, 1))
+        return low + (at - cell) * (high - low)
+
+    def to_scores(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """With the log Jacobian of the map to them."""
+        cell = np.transpose([*map(np.searchsorted, self.knots[1:-1].T, x.T)])
+        low, high = (np.take_along_axis(self.knots, cell + i, 0) for i in (0, 1))
+        slopes = (self.scores[1] - self.scores[0]) / (high - low)
+        return self.scores[cell] + (x - low) * slopes, np.log(slopes).sum(1)
+
+
+class Copula(NamedTuple):
+    """Correlated normal scores, each stretched to its coordinate's quantiles."""
+
+    stretch: Stretch
     root: np.ndarray  # of the scores' covariance, (n, n), or (n,) for a diagonal
 
     @classmethod
     def of(cls, draws: np.ndarray, mode: Mode) -> "Copula":
         knots = np.quantile(draws, ndtr(_SCORES), axis=0)
         steps = np.maximum(np.diff(knots, axis=0), 0.02 * draws.std(0) + 1e-12)
-        plain = cls(np.vstack([knots[0], knots[0] + steps.cumsum(0)]), np.ones(draws.shape[1]))
+        stretch = Stretch(_SCORES, np.vstack([knots[0], knots[0] + steps.cumsum(0)]))
+        plain = cls(stretch, np.ones(draws.shape[1]))
         if mode.root.ndim == 1:
             return plain
-        scores, half = plain._scores(draws)[0], len(draws) // 2
+        scores, half = stretch.to_scores(draws)[0], len(draws) // 2
 
         def corrected(base: np.ndarray, some: np.ndarray) -> "Copula":
             covariance = _shrunk_covariance(np.linalg.solve(base, some.T).T)
@@ -54,15 +75,8 @@ class Copula(NamedTuple):
         )
         return corrected(base, scores)
 
-    def _scores(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """With the log Jacobian of the map to them."""
-        cell = (x > self.knots[1:-1, None]).sum(0)
-        low, high = (np.take_along_axis(self.knots, cell + i, 0) for i in (0, 1))
-        slopes = (_SCORES[1] - _SCORES[0]) / (high - low)
-        return _SCORES[cell] + (x - low) * slopes, np.log(slopes).sum(1)
-
     def log_density(self, x: np.ndarray) -> np.ndarray:
-        scores, jacobian = self._scores(x)
+        scores, jacobian = self.stretch.to_scores(x)
         if self.root.ndim == 2:
             jacobian -= np.linalg.slogdet(self.root)[1]
             scores = np.linalg.solve(self.root, scores.T).T
@@ -70,11 +84,7 @@ class Copula(NamedTuple):
 
     def draw(self, n: int, rng: np.random.Generator) -> np.ndarray:
         scores = rng.normal(size=(n, len(self.root)))
-        scores = scores @ self.root.T if self.root.ndim == 2 else scores
-        at = (scores - _SCORES[0]) / (_SCORES[1] - _SCORES[0])
-        cell = at.clip(0, len(_SCORES) - 2).astype(int)
-        low, high = (np.take_along_axis(self.knots, cell + i, 0) for i in (0, 1))
-        return low + (at - cell) * (high - low)
+        return self.stretch.of_scores(scores @ self.root.T if self.root.ndim == 2 else scores)
 
 
 def _shrunk_covariance(x: np.ndarray) -> np.ndarray:

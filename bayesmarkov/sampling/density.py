@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import cached_property, lru_cache
-from threading import local
 
 import numpy as np
 import pymc as pm
@@ -17,11 +16,13 @@ from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 from pytensor.graph.traversal import graph_inputs
 
 from ..binding.model import BoundModel
+from ..kernels.threads import streamed
 from ..priors.parameter import Values
 from ..priors.sticks import ShortTails
 from ..tensor.lowering import lowered
 from ..tensor.tape import Program
 
+_WORTH_THREADS = 50_000
 _UNCOMPILED = Mode("py", optimizer=None)
 _REWRITES = RewriteDatabaseQuery(
     include=[
@@ -74,10 +75,13 @@ class Density:
         plain = FunctionGraph(inputs, [graph_replace(logp, arguments, strict=False)])
         self.graph = _with_gradient(plain.freeze(), len(self._variables))
         self._data = [x.get_value(borrow=True) for x in shared]
-        self.program, self._threads = self._lowered(self.graph.outputs), local()
+        self.program = self._lowered(self.graph.outputs)
 
     def _lowered(self, outputs: list) -> Program:
-        unknowns, data = self.graph.inputs[: len(self._shapes)], self.graph.inputs[len(self._shapes) :]
+        unknowns, data = (
+            self.graph.inputs[: len(self._shapes)],
+            self.graph.inputs[len(self._shapes) :],
+        )
         shapes = dict(zip(unknowns, self._shapes, strict=True))
         return lowered(outputs, shapes, dict(zip(data, self._data, strict=True)))
 
@@ -86,15 +90,28 @@ class Density:
         return self._lowered(self.graph.outputs[:1])
 
     def __call__(self, position: np.ndarray) -> tuple[float, np.ndarray]:
-        if not hasattr(self._threads, "run"):
-            self._threads.run = self.program.runner()
         gradient = np.empty(self.size)
-        return self._threads.run(position, gradient), gradient
+        with self.program.runner() as run:
+            return run(position, gradient), gradient
 
-    def heights(self, positions: np.ndarray) -> np.ndarray:
+    def heights(
+        self, positions: np.ndarray, cores: int | None = 1, advance: Callable[[int], object] = int
+    ) -> np.ndarray:
         """The log density at positions (D, size)."""
-        run, nothing = self._without_gradient.runner(), np.empty(0)
-        return np.array([run(x, nothing) for x in np.ascontiguousarray(positions)])
+        program, nothing = self._without_gradient, np.empty(0)
+
+        def of(part: np.ndarray) -> list[float]:
+            with program.runner() as run:
+                return [run(x, nothing) for x in part]
+
+        # Threads that take turns every few microseconds only wait for each other.
+        cores = cores if program.work > _WORTH_THREADS else 1
+        parts = np.array_split(np.ascontiguousarray(positions), -(-len(positions) // 16))
+        found: list[float] = []
+        for each in streamed(of, parts, cores):
+            found += each
+            advance(len(each))
+        return np.array(found)
 
     def _unconstrained(self, values: Values) -> list[np.ndarray]:
         free: Values = {}

@@ -1,4 +1,4 @@
-"""Posterior draws, exact or by NUTS, as a DataTree."""
+"""Posterior draws, exact or from Markov chains, as a DataTree."""
 
 import time
 from importlib.metadata import version
@@ -9,13 +9,14 @@ import xarray as xr
 
 from ..binding.likelihood import Likelihood
 from ..binding.model import BoundModel
+from ..binding.part import part_of
 from ..data.aligned import coordinate
 from ..priors.parameter import Values
 from ..progress import notice_if_slow, progress
 from .settings import Settings
 
 BUILDING = Lock()  # PyTensor's rewriters and flags are global, and batches may be threads
-_COMPILING = "Compiling this kind of model, which can take a minute. Later fits will reuse it."
+_COMPILING = "Compiling, which takes some seconds. Later fits will reuse it."
 
 
 def sample(likelihood: Likelihood, settings: Settings) -> xr.DataTree:
@@ -34,8 +35,7 @@ def sample(likelihood: Likelihood, settings: Settings) -> xr.DataTree:
         }
         attrs["method"] = "exact"
     else:
-        values, groups["sample_stats"] = _by_nuts(likelihood, settings, rng)
-        attrs["method"] = "nuts"
+        values, groups["sample_stats"], attrs["method"] = _by_chains(likelihood, settings, rng)
     groups["posterior"] = reported(model, model.completed(values, shape))
     groups["posterior"].attrs = attrs
     return xr.DataTree.from_dict(dict(sorted(groups.items())))
@@ -56,25 +56,27 @@ def labelled(model: BoundModel, values: Values) -> xr.Dataset:
     )
 
 
-def _by_nuts(
+def _by_chains(
     likelihood: Likelihood, settings: Settings, rng: np.random.Generator
-) -> tuple[Values, xr.Dataset]:
+) -> tuple[Values, xr.Dataset, str]:
     from threadpoolctl import threadpool_limits
 
+    from .chains import Chains
     from .density import Density
     from .graph import build_model, double_precision
-    from .nuts import Chains
     from .starts import competitive_modes
     from .weighing import weighed_draws
 
     with BUILDING, double_precision(), notice_if_slow(_COMPILING, settings.progressbar):
         density = Density(build_model(likelihood), likelihood.model, likelihood.start(rng))
         density(density.position(likelihood.start(rng)))
+        part = part_of(likelihood, density.size)
+        rough = part and (part, Density(build_model(part), part.model, likelihood.start(rng)))
     began = time.perf_counter()
     # The matrices are small, and idle BLAS threads spin on the cores that the chains need.
     with threadpool_limits(1, user_api="blas"):
         with progress("Searching for modes", None, settings.progressbar, "start") as bar:
-            modes = competitive_modes(likelihood, density, rng, settings.cores, bar.update)
+            modes = competitive_modes(likelihood, density, rng, settings.cores, bar.update, rough)
         with progress("Sampling", 0, settings.progressbar) as bar:
             run = Chains(density, settings.target_accept, rng, bar)
             drawn = weighed_draws(likelihood, density, modes, settings, run, rng)
@@ -90,4 +92,5 @@ def _by_nuts(
 
     coords = {"chain": np.arange(settings.chains), "draw": np.arange(settings.draws)}
     statistics = {k: (("chain", "draw"), by_chain(x)) for k, x in drawn.statistics.items()}
-    return {k: by_chain(x) for k, x in drawn.values.items()}, xr.Dataset(statistics, coords, attrs)
+    values = {name: by_chain(x) for name, x in drawn.values.items()}
+    return values, xr.Dataset(statistics, coords, attrs), run.method

@@ -3,16 +3,15 @@
 from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from threading import Event
 
 import numpy as np
 import nutpie
 from nutpie.compiled_pyfunc import from_pyfunc
-from tqdm import tqdm
 
 from ..priors.parameter import Values
+from ..tensor.tape import Runner
 from .density import Density
 from .settings import Settings
 from .starts import Mode
@@ -30,17 +29,14 @@ _STATISTICS = {
 }
 
 
-def _answers(
-    density: Density, mode: Mode
-) -> Generator[tuple[float, np.ndarray], np.ndarray]:
+def _answers(compiled: Runner, mode: Mode) -> Generator[tuple[float, np.ndarray], np.ndarray]:
     """Answers each point z that is sent with the log density and gradient there.
 
     In z the mode is about standard normal, which makes nutpie's diagonal adaptation as efficient
     as its low-rank one. This is a generator, and calls no Python function, because each such call
     from one of nutpie's threads maps memory for a new stack: that doubles the time of a small fit.
     """
-    compiled, centre, root = density.program.runner(), mode.position, mode.root
-    gradient = np.zeros(density.size)
+    centre, root, gradient = mode.position, mode.root, np.zeros(len(mode.position))
     multiply = np.matmul if root.ndim == 2 else np.multiply
     value = np.nan
     while True:
@@ -48,26 +44,7 @@ def _answers(
         value = compiled(centre + multiply(root, z), gradient)
 
 
-class Chains:
-    """Runs chains. Unless `target_accept` is given, divergences lead to a more careful run."""
-
-    def __init__(
-        self, density: Density, target_accept: float | None, rng: np.random.Generator, bar: tqdm
-    ) -> None:
-        self._density, self._rng, self._bar = density, rng, bar
-        self.target_accept, self._may_rise = target_accept or 0.8, target_accept is None
-
-    def __call__(self, modes: list[Mode], how: Settings) -> tuple[np.ndarray, Values]:
-        self._bar.total += len(modes) * (how.tune + how.draws)
-        how = replace(how, target_accept=self.target_accept)
-        positions, statistics = _run(self._density, modes, how, self._rng, self._bar.update)
-        if self._may_rise and statistics["diverging"].mean() > 1e-3:
-            self.target_accept, self._may_rise = 0.95, False
-            return self(modes, how)
-        return positions, statistics
-
-
-def _run(
+def run_chains(
     density: Density,
     modes: list[Mode],
     settings: Settings,
@@ -77,8 +54,12 @@ def _run(
     """Positions (chains, draws, n) and statistics (chains, draws). One chain for each mode."""
     stopped = Event()
 
-    def run(mode: Mode, seed: int) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-        answers = _answers(density, mode)
+    def run(mode: Mode, seed: int) -> tuple[np.ndarray, Values]:
+        with density.program.runner() as compiled:
+            return chain(compiled, mode, seed)
+
+    def chain(compiled: Runner, mode: Mode, seed: int) -> tuple[np.ndarray, Values]:
+        answers = _answers(compiled, mode)
         next(answers)
         model = from_pyfunc(
             density.size,

@@ -19,7 +19,8 @@ class SamplerKeywords(TypedDict, total=False):
     tune : int
         Steps of each chain that adapt the sampler and are thrown away.
     method : {"auto", "nuts"}
-        "auto" draws exactly where the posterior is conjugate, and runs NUTS otherwise.
+        "auto" draws exactly where the posterior is conjugate. On long data it tries independence
+        Metropolis, and keeps those chains if they mix. Otherwise it runs NUTS.
     random_seed : int or Generator, optional
         The same seed gives the same draws, whatever the number of cores.
     cores : int, optional

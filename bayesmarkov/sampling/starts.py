@@ -1,7 +1,9 @@
 """Searching for the posterior's modes, so that no chain starts in a poor one."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from functools import cached_property, partial
+from itertools import chain, pairwise
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.optimize import minimize
@@ -50,34 +52,21 @@ def competitive_modes(
     rng: np.random.Generator,
     cores: int | None,
     tick: Callable[[], object],
+    rough: tuple[Likelihood, Density] | None = None,
 ) -> list[Mode]:
-    """The distinct modes that may hold a share of the posterior, heaviest first."""
+    """The distinct modes that may hold a share of the posterior, heaviest first.
+
+    `rough` is the same model on a part of the data, where the search may be enough.
+    """
     search = _Search(likelihood, density, rng)
-    peaks: list[_Peak] = []
-    unsorted: list[_Peak] = []
-    for found in streamed(search.climb, search.starts(), cores):
-        peak = search.best_labelling(found)
-        if peaks and search.are_one(peaks[0], peak):
-            peak = max(peaks[0], peak, key=lambda one: one.logp)
-            peaks = [peak if other is peaks[0] else other for other in peaks]
-        peaks.append(peak)
-        unsorted.append(peak)
-        peaks.sort(key=lambda peak: -peak.logp)
-        tick()
-        confirmed = sum(peak.logp > peaks[0].logp - _SAME_HEIGHT for peak in peaks)
-        fewest = _FEWEST_IF_ALIKE if confirmed == len(peaks) else _FEWEST_IF_RUGGED
-        if (confirmed >= _CONFIRMATIONS and len(peaks) >= fewest) or len(peaks) >= search.enough:
-            search.sort(unsorted)
-            if search.is_complete:
-                break
-    if not np.isfinite(peaks[0].logp):
+    if not (rough and search.refine(_Search(*rough, rng).run(cores, tick))):
+        search.run(cores, tick)
+    if not search.modes:
         raise ValueError(
             "The posterior density is zero or undefined at every start tried. Check that the "
             "priors allow values that could have produced the data."
         )
-    search.sort(unsorted + search.rival_labellings(peaks[0]))
-    modes = sorted(search.modes, key=lambda mode: -mode.log_mass)
-    return [mode for mode in modes if mode.log_mass > modes[0].log_mass - _COMPETITIVE]
+    return search.competitive
 
 
 class _Search:
@@ -87,18 +76,70 @@ class _Search:
         self.modes: list[Mode] = []
         self._finds: list[int] = []
         self._rng = rng.spawn(1)[0]  # threads draw some starts ahead of need
-        self._firsts = np.array([self._start() for _ in range(_STARTS_PER_STATE)])
-        # The spread of the starts carries the parameters' units.
+        self.peaks: list[_Peak] = []
+
+    @cached_property
+    def _firsts(self) -> np.ndarray:
+        return np.array([self._start() for _ in range(_STARTS_PER_STATE)])
+
+    @cached_property
+    def scale(self) -> np.ndarray:
+        """The spread of the starts carries the parameters' units."""
         spread = self._firsts.std(0)
-        self.scale = np.where(spread > 1e-9 * np.abs(self._firsts).max(0), spread, 1.0)
+        return np.where(spread > 1e-9 * np.abs(self._firsts).max(0), spread, 1.0)
 
     def _start(self) -> np.ndarray:
         return self.density.position(self.likelihood.start(self._rng))
 
-    def starts(self) -> Iterator[np.ndarray]:
-        yield from self._firsts
-        for _ in range(_STARTS_PER_STATE, 3 * self.enough):
-            yield self._start()
+    def run(self, cores: int | None, tick: Callable[[], object]) -> Self:
+        later = (self._start() for _ in range(_STARTS_PER_STATE, 3 * self.enough))
+        peaks, unsorted, root = self.peaks, list[_Peak](), self.scale
+        for found in streamed(partial(self.climb, root=root), chain(self._firsts, later), cores):
+            peak = self.best_labelling(found)
+            if peaks and self.are_one(peaks[0], peak):
+                peak = max(peaks[0], peak, key=lambda one: one.logp)
+                peaks[:] = [peak if other is peaks[0] else other for other in peaks]
+            peaks.append(peak)
+            unsorted.append(peak)
+            peaks.sort(key=lambda peak: -peak.logp)
+            tick()
+            confirmed = sum(peak.logp > peaks[0].logp - _SAME_HEIGHT for peak in peaks)
+            fewest = _FEWEST_IF_ALIKE if confirmed == len(peaks) else _FEWEST_IF_RUGGED
+            if (confirmed >= _CONFIRMATIONS and len(peaks) >= fewest) or len(peaks) >= self.enough:
+                self.sort(unsorted)
+                if self.is_complete:
+                    break
+        if np.isfinite(peaks[0].logp):
+            self.sort(unsorted + self.rival_labellings(peaks[0]))
+        return self
+
+    def refine(self, rough: "_Search") -> bool:
+        """Climb from the peaks of a part of the data, if it has one clear mode that the rest bears out.
+
+        A regime that the part lacks leaves it with a spare state and so with several modes, or else
+        pulls the whole data's peak away from its own.
+        """
+        if len(rough.competitive) != 1 or (best := rough.competitive[0]).root.ndim == 1:
+            return False
+        n, times = len(best.position), self.likelihood.data.n_steps / rough.likelihood.data.n_steps
+        peaks = [x for x in rough.peaks if np.isfinite(x.logp)]
+        # Peaks of one height are copies of each other, with the states in another order.
+        rivals = [b.position for a, b in pairwise(peaks) if a.logp - b.logp > _SAME_HEIGHT]
+        heights = self.density.heights(np.array([best.position, *rivals]))
+        peak = self.climb(best.position, best.root / np.sqrt(times))
+        shift = np.linalg.solve(best.root, peak.position - best.position)
+        # A rival gains at most about this much when it is fitted to all the data.
+        gain = times * (n + _WORTH_WEIGHING)
+        if not (shift @ shift < 3 * n + 30 and (heights[1:] + gain < peak.logp).all()):
+            return False
+        self.scale = rough.scale
+        self.modes.append(self.approximate(peak))
+        return True
+
+    @property
+    def competitive(self) -> list[Mode]:
+        modes = sorted(self.modes, key=lambda mode: -mode.log_mass)
+        return [mode for mode in modes if mode.log_mass > modes[0].log_mass - _COMPETITIVE]
 
     def sort(self, peaks: list[_Peak]) -> None:
         """Move `peaks` into `modes`, each as a new one or as one more find of a known one."""
@@ -124,16 +165,20 @@ class _Search:
         heavy = np.array(self._finds)[masses > masses.max(initial=-np.inf) - _HEAVY]
         return len(heavy) < 2 or heavy.min() >= _CONFIRMATIONS
 
-    def climb(self, start: np.ndarray) -> _Peak:
+    def climb(self, start: np.ndarray, root: np.ndarray | None = None) -> _Peak:
+        """In the coordinates of `root`, (n, n) or a diagonal; by default those of the starts."""
+        frame = Mode(start, 0.0, self.scale if root is None else root, 0.0)
+        multiply = np.matmul if frame.root.ndim == 2 else np.multiply
+
         def objective(x: np.ndarray) -> tuple[float, np.ndarray]:
-            logp, gradient = self.density(start + x * self.scale)
+            logp, gradient = self.density(frame.displaced(x))
             if not (np.isfinite(logp) and np.isfinite(gradient).all()):
                 return 1e100, np.zeros_like(x)
-            return -logp, -gradient * self.scale
+            return -logp, -multiply(gradient, frame.root)
 
         options = {"maxiter": 1000, "maxcor": 20, "ftol": 1e-10, "gtol": 1e-3}
         found = minimize(objective, 0 * start, jac=True, method="L-BFGS-B", options=options)
-        return _Peak(start + found.x * self.scale, -found.fun if found.fun < 1e100 else -np.inf)
+        return _Peak(frame.displaced(found.x), -found.fun if found.fun < 1e100 else -np.inf)
 
     def _labellings(self, peak: _Peak) -> Iterator[_Peak]:
         """The same parameters under other labels, where the priors tell labels apart."""

@@ -5,7 +5,6 @@ no valley between them, which the chains cross freely, are one mode. The others 
 bridge sampling, and give the result their share of its draws.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -17,14 +16,12 @@ from scipy.special import softmax
 from ..binding.likelihood import Likelihood
 from ..binding.pivot import Features, Pivot
 from ..binding.relabel import Atlas, Placed, aligning_orders, relabelled
-from ..kernels.threads import streamed
 from ..priors.parameter import Values
 from .bridge import Mass, bridged, sounded
+from .chains import Chains
 from .density import Density
 from .settings import Settings
 from .starts import Mode
-
-type Run = Callable[[list[Mode], Settings], tuple[np.ndarray, Values]]
 
 MOST_MODES = 10
 LARGEST_ERROR = 0.015  # of a probability that counts as established
@@ -50,20 +47,22 @@ def weighed_draws(
     density: Density,
     modes: list[Mode],
     settings: Settings,
-    run: Run,
+    run: Chains,
     rng: np.random.Generator,
 ) -> Drawn:
-    pool = _Pool(likelihood, density, run, rng, settings.cores)
+    pool = _Pool(likelihood, density, rng, settings.cores)
     n_draws = settings.chains * settings.draws
     if len(modes) == 1:
-        pool.extend(modes * settings.chains, settings)
+        pool.extend(run.independent(modes[0], settings) or run(modes * settings.chains, settings))
         return pool.as_one(np.arange(n_draws))
 
     rough = softmax([mode.log_mass for mode in modes])
     modes, left_out = modes[:MOST_MODES], float(rough[MOST_MODES:].sum())
     longer = replace(settings, draws=max(settings.draws, _SHORTEST_CHAIN))
     more = _apportioned(rough[: len(modes)], -(-n_draws // longer.draws) - 1)
-    pool.extend(modes + [m for m, n in zip(modes, more, strict=True) for _ in range(n)], longer)
+    pool.extend(
+        run(modes + [m for m, n in zip(modes, more, strict=True) for _ in range(n)], longer)
+    )
     for turn in range(1, _MOST_ROUNDS + 1):
         regions = pool.divided(modes)
         modes = regions.modes
@@ -79,7 +78,7 @@ def weighed_draws(
         for brief in (False, True):
             chosen = wanted * ((sizes < _FEWEST_TO_BRIDGE) == brief) * (1 + 3 * brief)
             if starts := [m for m, n in zip(modes, chosen, strict=True) for _ in range(n)]:
-                pool.extend(starts, replace(longer, tune=30, draws=250) if brief else longer)
+                pool.extend(run(starts, replace(longer, tune=30, draws=250) if brief else longer))
     return regions.composed(probability, error, left_out, settings)
 
 
@@ -112,16 +111,15 @@ class _Pool:
         self,
         likelihood: Likelihood,
         density: Density,
-        run: Run,
         rng: np.random.Generator,
         cores: int | None,
     ) -> None:
         self.model, self.symmetry, self.density = likelihood.model, likelihood.symmetry, density
-        self._run, self.rng, self.cores = run, rng, cores
+        self.rng, self.cores = rng, cores
         self._chains: list[tuple[np.ndarray, Values]] = []
 
-    def extend(self, starts: list[Mode], settings: Settings) -> None:
-        positions, statistics = self._run(starts, settings)
+    def extend(self, chains: tuple[np.ndarray, Values]) -> None:
+        positions, statistics = chains
         for i, own in enumerate(positions):
             self._chains.append((own, {name: x[i] for name, x in statistics.items()}))
         self.positions = np.concatenate([own for own, _ in self._chains])
@@ -214,8 +212,7 @@ class _Regions(NamedTuple):
         )
 
     def _log_density(self, m: int, order: np.ndarray, positions: np.ndarray) -> np.ndarray:
-        parts = np.array_split(positions, 8)
-        heights = np.concatenate([*streamed(self.pool.density.heights, parts, self.pool.cores)])
+        heights = self.pool.density.heights(positions, self.pool.cores)
         if (finite := np.flatnonzero(np.isfinite(heights))).size:
             with np.errstate(all="ignore"):
                 placed = self.atlas.place(self.pool.features_at(positions[finite]))

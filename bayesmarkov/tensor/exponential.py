@@ -51,7 +51,11 @@ class Exponentials(SymbolicOp):
     def pullback(
         self, inputs: Variables, outputs: Variables, cotangents: Variables
     ) -> list[TensorVariable]:
-        return [ExponentialsPullback()(*inputs, *cotangents), disconnected_type(), disconnected_type()]
+        return [
+            ExponentialsPullback()(*inputs, *cotangents),
+            disconnected_type(),
+            disconnected_type(),
+        ]
 
 
 def _call_kernel(op: Op) -> Callable:

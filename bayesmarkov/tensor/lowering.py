@@ -56,7 +56,9 @@ _CALLBACK = ctypes.CFUNCTYPE(None, ctypes.POINTER(ctypes.c_double), *[ctypes.c_v
 
 
 def lowered(
-    outputs: Sequence[Variable], unknowns: dict[Variable, tuple[int, ...]], data: dict[Variable, Any]
+    outputs: Sequence[Variable],
+    unknowns: dict[Variable, tuple[int, ...]],
+    data: dict[Variable, Any],
 ) -> Program:
     """The `outputs` as a function of the `unknowns`, which have these shapes, laid end to end."""
     tape = Tape()
@@ -79,7 +81,9 @@ class _Lowering:
 
     def graph(self, outputs: Sequence[Variable], known: dict[Variable, Any]) -> list[Operand]:
         nodes = list(toposort(outputs, blockers=known))
-        self.uses.update(x for node in nodes if not isinstance(node.op, _SHAPES) for x in node.inputs)
+        self.uses.update(
+            x for node in nodes if not isinstance(node.op, _SHAPES) for x in node.inputs
+        )
         self.uses.update(outputs)
         for node in nodes:
             inputs = [x.data if isinstance(x, Constant) else known[x] for x in node.inputs]
@@ -105,7 +109,11 @@ class _Lowering:
     def stretched(self, x: Operand, to: Sequence[int]) -> Operand:
         if shape_of(x) == tuple(to):
             return x
-        return np.broadcast_to(x, to) if is_constant(x) else Cells(np.broadcast_to(self.addresses(x), to))
+        return (
+            np.broadcast_to(x, to)
+            if is_constant(x)
+            else Cells(np.broadcast_to(self.addresses(x), to))
+        )
 
     def summed(self, x: Operand, axes: Sequence[int]) -> Cells:
         kept = [1 if axis in axes else n for axis, n in enumerate(shape_of(x))]
@@ -296,11 +304,14 @@ class _Lowering:
 
     @rule.register(Exponentials)
     @rule.register(ExponentialsPullback)
-    def _exponentials(self, op: Op, node: Apply, rates: Operand, owners: Any, *rest: Any) -> Results:
+    def _exponentials(
+        self, op: Op, node: Apply, rates: Operand, owners: Any, *rest: Any
+    ) -> Results:
         (times, *cotangents), sizes = rest, shape_of(rates)
         to = sizes if cotangents else (len(owners), sizes[1], sizes[1])
         result = self.tape.empty(to, in_order=True)
         starts = map(self.tape.start, (rates, times, *(cotangents or [0.0]), result))
+        self.tape.work += 100 * len(owners) * sizes[2] ** 2
         sizes += len(owners), len(owners) * len(cotangents)
         self.tape.call(calls.address_of(calls.exponential), *sizes, *starts, owners)
         return [result]
@@ -317,11 +328,12 @@ class _Lowering:
             }
         )
         n, room = sized.matrices.shape[1], room_for.py_func(sized)
-        values = tape.empty(shape_of(weights))
+        values, in_words = tape.empty(shape_of(weights)), bool(may_pay.py_func(sized))
+        tape.work += len(given.rows) * n * (n + 10) // (3 if in_words else 1)
         wanted = any(self.uses[x] for x in node.outputs[1:])
         gradient = [tape.empty(shape_of(x), in_order=True) if wanted else None for x in floats]
         tape.call(
-            calls.address_of(calls.likelihood(unroll(n), bool(may_pay.py_func(sized)))),
+            calls.address_of(calls.likelihood(unroll(n), in_words)),
             *(n, *(shape_of(x)[0] for x in floats), len(given.rows), values.shape[0], room),
             *map(tape.indices, (given.moves, given.rows)),
             *map(tape.start, floats),

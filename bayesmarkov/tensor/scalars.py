@@ -177,7 +177,9 @@ _PLAIN = {
 def _special(name: str, n_arguments: int) -> int:
     """The address of one of SciPy's special functions of doubles, or 0."""
     try:
-        found = wrap_cython_function(getattr(cython_special, name), "float64", ["float64"] * n_arguments)
+        found = wrap_cython_function(
+            getattr(cython_special, name), "float64", ["float64"] * n_arguments
+        )
     except (AttributeError, NotImplementedError):
         return 0
     return get_cython_function_address(found.module_name, found.capi_name)

@@ -5,7 +5,8 @@ broadcasting cost no instruction. Arithmetic is put off until it is needed, and 
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from functools import partial
 from math import prod
 
@@ -68,7 +69,7 @@ def _step(addresses: np.ndarray) -> int:
 
 class Tape:
     def __init__(self) -> None:
-        self.size = FIRST_CELL
+        self.size, self.work = FIRST_CELL, 0
         self._code: list[int] = []
         self._calls: list[tuple[int, np.ndarray]] = []
         self._indices: list[np.ndarray] = [np.zeros(0, np.int32)]
@@ -136,7 +137,9 @@ class Tape:
         shape = np.broadcast_shapes(*map(shape_of, arguments))
         # What is repeated by broadcasting is computed once, beforehand.
         ready = tuple(
-            x if isinstance(x, Pending) and x.shape == shape and x.nodes <= _MOST_NODES else self.cells(x)
+            x
+            if isinstance(x, Pending) and x.shape == shape and x.nodes <= _MOST_NODES
+            else self.cells(x)
             for x in arguments
         )
         return Pending(do, ready, shape, 1 + sum(getattr(x, "nodes", 1) for x in ready), function)
@@ -171,7 +174,11 @@ class Tape:
         return target
 
     def _loop(
-        self, value: Cells | Pending, sources: dict[Cells, np.ndarray], places: np.ndarray, add: bool
+        self,
+        value: Cells | Pending,
+        sources: dict[Cells, np.ndarray],
+        places: np.ndarray,
+        add: bool,
     ) -> None:
         registers, n = iter(range(0, FIRST_CELL, REGISTER)), len(places)
         fills: list[int] = []
@@ -205,6 +212,7 @@ class Tape:
         else:
             result = load(value)
             body += [Do.SCATTER_ADD if add else Do.SCATTER, 0, result, self.indices(places), 0]
+        self.work += n * len(body) // WIDTH
         for size, lines in ((TILE, fills), (n, body)):
             self._code += [Do.LOOP, size, len(lines) // WIDTH, 0, 0, *lines] if lines else []
 
@@ -217,13 +225,12 @@ class Tape:
         for place, arguments in self._calls:
             code[0][3 + place], end = end, end + len(arguments)
             code.append(arguments)
-        memory = np.zeros(self.size)
-        for addresses, values in self._constants:
-            memory[addresses] = values
-        spans = [(int(x.min()), int(x.max()) + 1) for x, _ in self._constants if x.size]
-        constants = [(low, memory[low:high].copy()) for low, high in spans]
+        constants = []
+        for addresses, values in (x for x in self._constants if x[0].size):
+            constants.append((start := int(addresses.min()), np.empty(addresses.size)))
+            constants[-1][1][addresses - start] = values
         indices = np.concatenate(self._indices)
-        return Program(np.concatenate(code), indices, self.size, constants, self.kept)
+        return Program(np.concatenate(code), indices, self.size, constants, self.kept, self.work)
 
 
 def _leaves(x: Cells | Pending) -> Iterator[Cells]:
@@ -234,6 +241,10 @@ def _leaves(x: Cells | Pending) -> Iterator[Cells]:
             yield from _leaves(argument)
 
 
+type Runner = Callable[[np.ndarray, np.ndarray], float]
+"""Takes the input, and a buffer for the other results. It releases the GIL."""
+
+
 @dataclass(frozen=True, eq=False)
 class Program:
     code: np.ndarray
@@ -241,14 +252,21 @@ class Program:
     size: int
     constants: list[tuple[int, np.ndarray]]
     kept: list[object]
+    work: int  # about the number of operations in one run
+    _idle: list[Runner] = field(default_factory=list)
 
-    def runner(self) -> Callable[[np.ndarray, np.ndarray], float]:
-        """A function of the input and a buffer, with a memory of its own: one for each thread.
-
-        It runs no Python code, and releases the GIL.
-        """
-        memory = np.zeros(self.size + 8)
-        memory = memory[-memory.ctypes.data // 8 % 8 :]  # on a line of the cache
-        for start, values in self.constants:
-            memory[start : start + len(values)] = values
-        return partial(run, self.code, self.indices, memory)
+    @contextmanager
+    def runner(self) -> Iterator[Runner]:
+        """Lend a runner, with a memory that no other thread is using."""
+        try:
+            lent = self._idle.pop()
+        except IndexError:
+            memory = np.zeros(self.size + 8)
+            memory = memory[-memory.ctypes.data // 8 % 8 :]  # on a line of the cache
+            for start, values in self.constants:
+                memory[start : start + len(values)] = values
+            lent = partial(run, self.code, self.indices, memory)
+        try:
+            yield lent
+        finally:
+            self._idle.append(lent)

@@ -1,0 +1,46 @@
+"""A likelihood on a part of long data, on which to search for modes."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from .encoding import Stretches, merged
+from .likelihood import Likelihood, Marginalised
+
+_FEWEST_STEPS, _STEPS_PER_PARAMETER = 5000, 150
+_N_PIECES = 50
+
+
+@dataclass(frozen=True, eq=False)
+class Part(Marginalised):
+    """Its sequences are pieces of longer ones. Those that are `inner` may start in any state."""
+
+    inner: np.ndarray
+
+    @cached_property
+    def stretches(self) -> Stretches:
+        offsets, starts = self.encoded.offsets, self.encoded.starts.codes
+        return merged(self.encoded, offsets[:-1], offsets[1:], np.where(self.inner, -1, starts))
+
+
+def part_of(likelihood: Likelihood, n_parameters: int) -> Part | None:
+    """Evenly spread pieces of the data, if it is several times longer than a search needs."""
+    wanted, data = max(_FEWEST_STEPS, _STEPS_PER_PARAMETER * n_parameters), likelihood.data
+    if not isinstance(likelihood, Marginalised) or len(likelihood.stretches.rows) < 3 * wanted:
+        return None
+    length = wanted // _N_PIECES
+    firsts = np.flatnonzero(data.positions % length == 0)
+    stops, every = np.append(firsts[1:], data.n_steps), data.n_steps / wanted
+    chosen = np.unique(np.arange(0, len(firsts), every).astype(int))
+    firsts, stops = firsts[chosen], stops[chosen]
+    steps = np.concatenate([*map(np.arange, firsts, stops)])
+    pieces = replace(
+        data,
+        offsets=np.append(0, (stops - firsts).cumsum()),
+        names=data.names[data.offsets.searchsorted(firsts, "right") - 1],
+        times=None if data.times is None else data.times[steps],
+        columns={key: column[steps] for key, column in data.columns.items()},
+        rows=None,
+    )
+    return Part(likelihood.model, pieces, data.positions[firsts] > 0)
