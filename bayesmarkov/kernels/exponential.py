@@ -6,37 +6,47 @@ A long interval is halved until the series is short, and the result squared back
 back to 1 after each squaring, or stiff rates would amplify their rounding.
 """
 
+from functools import partial
+
 import numpy as np
 
-from .compiler import inlined, kernel
+from .compiler import inner, kernel
 
 _LONGEST_SERIES = 16.0  # in expected jumps
 _NEGLIGIBLE = 1e-17
 _MOST_SQUARINGS = 1100
 
 
-@inlined
-def _add_product(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
-    for i in range(len(a)):
-        for k in range(len(a)):
-            for j in range(len(a)):
-                out[i, j] += a[i, k] * b[k, j]
+@partial(inner, forceinline=True)
+def _add_product(n: int, a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
+    for i in range(n):
+        for j in range(n):
+            total = out[i, j]
+            for k in range(n):
+                total += a[i, k] * b[k, j]
+            out[i, j] = total
 
 
-@kernel
+@partial(inner, forceinline=True)
+def _dot(a: np.ndarray, b: np.ndarray, n: int) -> float:
+    total = 0.0
+    for i in range(n):
+        total += a[i] * b[i]
+    return total
+
+
+@partial(inner, fastmath=False)  # or the division would join the chain of products
 def _poisson(mean: float, n_states: int, weights: np.ndarray) -> int:
     """Fill `weights` until the rest is negligible even for the states that are farthest apart."""
-    weights[0], n = np.exp(-mean), 1
-    while n < len(weights):
-        weights[n] = weights[n - 1] * (mean / n)
-        if (
-            n >= n_states
-            and n > mean
-            and weights[n] <= _NEGLIGIBLE * min(1.0, weights[n_states - 1] * 1e3)
-        ):
-            break
-        n += 1
-    return n
+    weight, bar = np.exp(-mean), -1.0
+    for n in range(len(weights)):
+        weights[n] = weight
+        if n > mean and weight <= bar:
+            return n
+        if n == n_states - 1:
+            bar = _NEGLIGIBLE * min(1.0, weight * 1e3)
+        weight *= mean / (n + 1)
+    return len(weights)
 
 
 @kernel
@@ -55,7 +65,7 @@ def exponentials(
     flat, d_flat = powers.reshape(most, m * m), d_powers.reshape(most, m * m)
     weights, squares, d_square = np.empty(most), np.empty((64, m, m)), np.empty((2, m, m))
     base, d_base = np.empty((m, m)), d_square.reshape(2, m * m)[0]
-    speed, known = 1.0, 0
+    speed, known, by_entry = 1.0, 0, np.empty((m * m, most))
     for v in range(len(times)):
         g = owners[v]
         if v == 0 or g != owners[v - 1]:
@@ -69,6 +79,7 @@ def exponentials(
             for i in range(m):
                 for j in range(m):
                     powers[0, i, j], d_powers[0, i, j] = i == j, 0.0
+                    by_entry[i * m + j, 0] = i == j
                     base[i, j] = max(base[i, j] / speed + (i == j), 0.0)
 
         mean, halvings = speed * times[v], 0
@@ -76,21 +87,21 @@ def exponentials(
             mean, halvings = mean / 2, halvings + 1
         terms = _poisson(mean, m, weights)
         while known < terms:
-            flat[known], d_flat[known] = 0.0, 0.0
-            _add_product(powers[known - 1], base, powers[known])
+            for e in range(m * m):
+                flat[known, e], d_flat[known, e] = 0.0, 0.0
+            _add_product(m, powers[known - 1], base, powers[known])
+            for e in range(m * m):
+                by_entry[e, known] = flat[known, e]
             known += 1
         if halvings >= len(squares):
             squares = np.empty((_MOST_SQUARINGS + 1, m, m))
         if halvings or not backward:
-            series = squares.reshape(len(squares), m * m)
-            for e in range(m * m):
-                series[0, e] = 0.0
-            for term in range(terms):
-                for e in range(m * m):
-                    series[0, e] += weights[term] * flat[term, e]
+            for i in range(m):
+                for j in range(m):
+                    squares[0, i, j] = _dot(weights, by_entry[i * m + j], terms)
         for s in range(1, halvings + 1):
             squares[s] = 0.0
-            _add_product(squares[s - 1], squares[s - 1], squares[s])
+            _add_product(m, squares[s - 1], squares[s - 1], squares[s])
             for i in range(m):
                 total = squares[s, i].sum()
                 for j in range(m):
@@ -111,16 +122,17 @@ def exponentials(
                     mean_pull += d_square[0, i, j] * squares[s, i, j]
                 for j in range(m):
                     d_square[1, i, j], d_square[0, i, j] = d_square[0, i, j] - mean_pull, 0.0
-            _add_product(d_square[1], squares[s - 1].T, d_square[0])
-            _add_product(squares[s - 1].T, d_square[1], d_square[0])
+            _add_product(m, d_square[1], squares[s - 1].T, d_square[0])
+            _add_product(m, squares[s - 1].T, d_square[1], d_square[0])
         for term in range(terms):
+            weight = weights[term]
             for e in range(m * m):
-                d_flat[term, e] += weights[term] * d_base[e]
+                d_flat[term, e] += weight * d_base[e]
         if v == len(times) - 1 or g != owners[v + 1]:
             d_square[0] = 0.0
             for term in range(known - 1, 0, -1):
-                _add_product(powers[term - 1].T, d_powers[term], d_square[0])
-                _add_product(d_powers[term], base.T, d_powers[term - 1])
+                _add_product(m, powers[term - 1].T, d_powers[term], d_square[0])
+                _add_product(m, d_powers[term], base.T, d_powers[term - 1])
             for i in range(n):
                 for j in range(m):
                     result[g, i, j] = (d_square[0, i, j] - d_square[0, i, i]) / speed

@@ -6,7 +6,7 @@ from .enumeration import MAX_PATHS, enumerate_posterior
 from .estimate import Estimate
 from .likelihood import categorical_log_likelihood, log_likelihood
 from .point_fit import PointFit, baum_welch
-from .quadrature import MAX_PARAMETERS, Quadrature, posterior_means
+from .quadrature import MAX_PARAMETERS, Quadrature, means_near, posterior_means
 from .smoothing import Smoothing, forward_backward
 from .statement import Records, Solved, Statement, Tallies
 from .stationary import (
@@ -38,6 +38,7 @@ __all__ = [
     "enumerate_posterior",
     "forward_backward",
     "log_likelihood",
+    "means_near",
     "posterior_means",
     "stationary_by_eigenvector",
     "stationary_by_power",

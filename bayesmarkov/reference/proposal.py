@@ -20,11 +20,12 @@ class Component:
     centre: np.ndarray
     scatter: np.ndarray
     guard: bool = False
+    tails: float = 1.0  # how many times the usual degrees of freedom
 
     @property
     def freedom(self) -> float:
         # Heavy tails waste more of the points as the dimension grows.
-        return 6 + len(self.centre) / 2
+        return self.tails * (6 + len(self.centre) / 2)
 
     def log_density(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return log(share * density) of (B, d) scores up to a constant, and squared distances."""

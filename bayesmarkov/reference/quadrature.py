@@ -15,10 +15,12 @@ from .estimate import Estimate
 from .modes import HOPELESS, Mode, climb, precision
 from .proposal import Component, Mixture
 from .target import BATCH, Target, Values
-from .warp import mode_warp, prior_warp
+from .warp import mode_warp, prior_warp, sample_warp
 
 type Symmetries = Sequence[Callable[[Values], Values]]
+type Spreads = Mapping[str, tuple[np.ndarray, np.ndarray]]
 
+SMALL_BATCH = 1024
 MAX_PARAMETERS = 150
 MAX_MODES = 10
 MAX_ADAPTATIONS = 8
@@ -43,7 +45,7 @@ class Quadrature(NamedTuple):
     estimates: dict[str, Estimate]
     effective_size: float
     problem: str | None
-    spreads: Mapping[str, tuple[np.ndarray, np.ndarray]] = MappingProxyType({})
+    spreads: Spreads = MappingProxyType({})
 
 
 def posterior_means(
@@ -114,10 +116,59 @@ def posterior_means(
             return _refusal("the data are impossible at every point tried")
         estimates, spreads = _averages(target, statistics or dict, z, weight, allowance)
 
+    return _judged(estimates, spreads, weight, MIN_SIZE if target.size else 0)
+
+
+def means_near(
+    blocks: Mapping[str, Block],
+    log_likelihood: Callable[[Values], np.ndarray],
+    draws: Values,
+    statistics: Callable[[Values], Values],
+    canonical: Callable[[Values], Values],
+) -> Quadrature:
+    """Integrate as `posterior_means` does, but with few points, laid around some `draws`.
+
+    This is for likelihoods that are costly, and so nearly normal. The draws only shape the
+    proposal: if they are wrong, the weights either correct that or collapse. No other mode is
+    looked for.
+    """
+    target = Target(blocks, partial(_if_canonical, log_likelihood, canonical))
+    with np.errstate(all="ignore"):
+        z = target.unconstrain(draws)
+        z = z[np.isfinite(z).all(axis=1)]
+        if len(z) < 5 * target.size or not np.ptp(z, axis=0).all():
+            return _refusal("the draws are too few, or too alike, to lay points around")
+        warp = sample_warp(z)
+        correlation = np.atleast_2d(np.corrcoef(warp.to_scores(z)[0].T)) + 1e-9 * np.eye(
+            target.size
+        )
+        mixture = [
+            Component(share, warp, np.zeros(target.size), width * correlation, tails=4.0)
+            for share, width in ((0.95, 1.0), (0.05, 1.5))
+        ]
+        batches = []
+        for seed in range(MAX_BATCHES):
+            batches.append(_weighted_points(target, mixture, (), SMALL_BATCH, seed))
+            weight = _normalised(np.hstack([log_weight for _, log_weight in batches]))
+            size = _effective_size(weight)
+            if size >= MIN_SIZE or size < 0.03 * len(weight):
+                break
+        if not weight.any():
+            return _refusal("the data are impossible at every point tried")
+        estimates, spreads = _averages(
+            target, statistics, np.vstack([z for z, _ in batches]), weight, 0.0
+        )
+    return _judged(estimates, spreads, weight, MIN_SIZE)
+
+
+def _judged(
+    estimates: dict[str, Estimate], spreads: Spreads, weight: np.ndarray, least: int
+) -> Quadrature:
+    """With the reason for any doubt. A model with no unknowns needs `least` = 0 points."""
     size, problem = _effective_size(weight), None
     if not all(np.isfinite(estimate).all() for estimate in estimates.values()):
         problem = "a statistic is not finite at some points of the posterior"
-    elif not target.size:
+    elif not least:
         size = np.inf
     elif size < MIN_SIZE:
         problem = (
@@ -318,7 +369,7 @@ def _averages(
     z: np.ndarray,
     weight: np.ndarray,
     allowance: float,
-) -> tuple[dict[str, Estimate], dict[str, tuple[np.ndarray, np.ndarray]]]:
+) -> tuple[dict[str, Estimate], Spreads]:
     # Sample variances run low as the tail of the weights grows, so errors are widened with it.
     caution = np.interp(_tail_index(weight), [0.4, MAX_TAIL_INDEX], [1, 2])
     # Statistics see all the points at once, but not the absurd ones that carry no weight.

@@ -7,8 +7,8 @@ the losses multiply over coordinates, so proposals live in warped coordinates in
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.interpolate import PchipInterpolator
-from scipy.special import ndtri
+from scipy.interpolate import PchipInterpolator, make_interp_spline
+from scipy.special import ndtr, ndtri
 
 from .modes import LogDensity, Mode
 
@@ -82,6 +82,13 @@ def mode_warp(
     power = (sd**-2 - kept) / (np.diag(precision) - kept)
     profiles = power[:, None] * density + np.where(keep[:, None], (1 - power[:, None]) * prior, 0)
     return Warp(mode.point[:, None] + unit[:, None] * np.array([_quantiles(p) for p in profiles]))
+
+
+def sample_warp(z: np.ndarray) -> Warp:
+    """Return the warp under which each column of (B, d) points is about standard normal."""
+    coarse = np.linspace(-2.4, 2.4, 7)
+    knots = np.quantile(z, ndtr(coarse), axis=0) + 1e-3 * z.std(axis=0) * coarse[:, None]
+    return Warp(make_interp_spline(coarse, knots, k=1)(SCORES).T.copy())
 
 
 def _axis_points(centre: np.ndarray, unit: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from ..progress import progress
 from ..queries.posterior import Posterior
 from ..reference import Solved
 from ..sampling.diagnosis import SEPARATE_RHAT, by_entry, entry_names, modes_of, rhat_of, varies
-from .solvers import solve
+from .solvers import NEAR, solve
 
 _FALSE_ALARMS = 0.002  # shared among all entries
 _ROUNDING = 1e-11  # relative to a variable's largest entry
@@ -135,6 +135,7 @@ def check(fitted: Posterior, idata: xr.DataTree) -> Check:
     reason += (
         f", and so do the {judged.sum()} sds that can be judged." if 0 < judged.mean() < 1 else "."
     )
+    reason += " No other mode was looked for." * (NEAR in solvers)
     return Check(
         "agree",
         reason + (f" The rest: {why_not}." if unchecked and why_not else ""),

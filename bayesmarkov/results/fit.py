@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Unpack
+from zlib import crc32
 
 import numpy as np
 import pandas as pd
@@ -25,7 +26,7 @@ from ..queries import matrices
 from ..queries.methods import Queries
 from ..queries.posterior import Posterior, Seed, posterior_of
 from ..queries.prediction import blanked
-from ..sampling.diagnosis import sampling_problems
+from ..sampling.diagnosis import modes_of, sampling_problems
 from ..sampling.draws import reported
 from .description import draws_of, priors_of, title_of
 from .files import FilePath
@@ -55,6 +56,8 @@ class Fit(Queries):
     idata : xarray.DataTree
         The draws, for ArviZ. Every method reads the draws that are in it when called.
     """
+
+    _checked: tuple[object, "Check"] | None = None
 
     def __init__(self, likelihood: Likelihood, reader: Reader, idata: xr.DataTree) -> None:
         self._likelihood, self._reader, self.idata = likelihood, reader, idata
@@ -237,7 +240,13 @@ class Fit(Queries):
         """
         from .check import check
 
-        return check(self._posterior(progressbar=progressbar), self.idata)
+        posterior = self._posterior(progressbar=progressbar)
+        # The report reuses the verdict, as long as the draws are the same.
+        drawn = (*posterior.values.values(), modes_of(self.idata))
+        key = [crc32(np.ascontiguousarray(x).data) for x in drawn], [*self.idata["posterior"]]
+        if self._checked is None or self._checked[0] != key:
+            self._checked = key, check(posterior, self.idata)
+        return self._checked[1]
 
     # Predictive draws and criticism
 
@@ -418,7 +427,7 @@ class Fit(Queries):
         """
         from .report import write_report
 
-        write_report(self._posterior(), self.idata, path)
+        write_report(self._posterior(), self.idata, self.check, path)
 
     def save(self, path: FilePath) -> None:
         """Write one netCDF file, which `bayesmarkov.load`, xarray and ArviZ open.

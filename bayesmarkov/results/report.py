@@ -22,7 +22,7 @@ from ..binding.counted import Tallied
 from ..binding.specification import emissions_of
 from ..queries.posterior import Posterior
 from ..sampling.diagnosis import by_entry, entry_names, modes_of, sampling_problems, varies
-from .check import check as reference_check
+from .check import Check
 from .criticism import fit_checks
 from .description import draws_of, title_of
 from .drawing import text
@@ -37,18 +37,20 @@ _MOST_ENTRIES, _MOST_TRACES, _MOST_DRAWN_STATES = 150, 4, 60
 _PACKAGES = ("bayesmarkov", "pymc", "pytensor", "nutpie", "arviz", "numpy", "numba")
 
 
-def write_report(posterior: Posterior, idata: xr.DataTree, path: FilePath) -> None:
+def write_report(
+    posterior: Posterior, idata: xr.DataTree, check: Callable[[], Check], path: FilePath
+) -> None:
     with replacing(path) as unfinished:
         unfinished.touch()  # so that a wrong path fails before the work
         source = resources.files(__package__).joinpath("report.html").read_text(encoding="utf-8")
         environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
-        page = environment.from_string(source).render(_contents(posterior, idata))
+        page = environment.from_string(source).render(_contents(posterior, idata, check()))
         unfinished.write_text(page, encoding="utf-8", errors="replace")
 
 
-def _contents(posterior: Posterior, idata: xr.DataTree) -> dict[str, object]:
+def _contents(posterior: Posterior, idata: xr.DataTree, check: Check) -> dict[str, object]:
     likelihood, attrs = posterior.likelihood, idata["posterior"].attrs
-    sampling, check = sampling_problems(idata), reference_check(posterior, idata)
+    sampling = sampling_problems(idata)
     conflicts, misused = prior_conflicts(posterior), misused_states(posterior)
     estimates, traces, n_entries = _estimates(idata)
     try:

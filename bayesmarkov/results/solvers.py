@@ -27,7 +27,9 @@ from ..queries.posterior import Posterior
 from ..reference import Solved
 
 _MOST_RELABELLINGS = 120  # that are summed over; with more, one labelling is integrated alone
-_MOST_WORK = 4_000_000  # steps x states x states, which each quadrature point pays for
+# In steps x states x states, which each point pays for.
+_COSTLY, _MOST_TO_SEARCH = 40_000, 4_000_000
+NEAR = "quadrature near the draws"
 
 
 class _Records:
@@ -97,8 +99,6 @@ def _by_quadrature(
     blocks, dims, symmetry = statement.blocks, posterior.model.dims, posterior.likelihood.symmetry
     if statement.unstated or not blocks:
         return {}, statement.unstated or "every parameter is fixed"
-    if statement.work > _MOST_WORK:
-        return {}, f"quadrature handles up to {_MOST_WORK:,} steps x states x states"
 
     pooled = {name: posterior.values[name] for name in blocks}
     atlas = Atlas.of(Features.of(dims, pooled), modes, symmetry)
@@ -113,6 +113,14 @@ def _by_quadrature(
         # Quadrature takes the prior block by block, so what joins the blocks is added here.
         return statement.log_likelihood(values) + statement.joint_log_prior(values)
 
+    def statistics(values: Values) -> Values:
+        return statement.completed(canonical(values))
+
+    if statement.work >= _COSTLY and (not modes.any() or statement.work > _MOST_TO_SEARCH):
+        near = reference.means_near(blocks, log_likelihood, pooled, statistics, canonical)
+        if not near.problem or statement.work > _MOST_TO_SEARCH:
+            return _solved(near, NEAR)
+
     # The model's own starts keep corrupted draws from leading the search astray.
     rng = np.random.default_rng(0)
     parts = [*posterior.unflattened(np.arange(len(modes)))[:8]]
@@ -124,13 +132,17 @@ def _by_quadrature(
         blocks,
         log_likelihood,
         [*starts, *(posterior.likelihood.start(rng) for _ in range(4))],
-        lambda values: statement.completed(canonical(values)),
+        statistics,
         [] if many else [partial(permuted, dims=dims, orders=p) for p in islice(symmetry, 1, None)],
         canonical if many else None,
     )
+    return _solved(result, "quadrature")
+
+
+def _solved(result: reference.Quadrature, solver: str) -> tuple[dict[str, Solved], str | None]:
     if result.problem:
         return {}, result.problem
     return {
-        name: Solved(*result.estimates[name], sd, "quadrature", kurtosis, result.effective_size)
+        name: Solved(*result.estimates[name], sd, solver, kurtosis, result.effective_size)
         for name, (sd, kurtosis) in result.spreads.items()
     }, None

@@ -12,7 +12,7 @@ from .nuts import run_chains
 from .settings import Settings
 from .starts import Mode
 
-_COSTLY = 300_000  # operations in a gradient; below it NUTS takes about a second
+_COSTLY = 150_000  # operations in a gradient; below it NUTS takes under a second
 _FEWEST_TO_JUDGE = 100
 
 
@@ -45,7 +45,8 @@ class Chains:
         self._bar.total += len(modes) * (how.tune + how.draws)
         how = replace(how, target_accept=self.target_accept)
         positions, statistics = run_chains(self._density, modes, how, self._rng, self._bar.update)
-        if self._may_rise and statistics["diverging"].mean() > 1e-3:
+        borne = 1e-2 if self._density.program.work > 10 * _COSTLY else 1e-3
+        if self._may_rise and statistics["diverging"].mean() > borne:
             self.target_accept, self._may_rise = 0.95, False
             return self(modes, how)
         return positions, statistics

@@ -39,7 +39,7 @@ class Proposal(NamedTuple):
 
     @classmethod
     def at(cls, mode: Mode, heights: Heights) -> Self:
-        n = len(mode.position)
+        n, mode = len(mode.position), _longest_tail_first(mode, heights)
         directions, reach = np.vstack([-np.eye(n), np.eye(n)]), np.full(2 * n, 1.6)
         probes = [[(0.0, 0.0)] for _ in directions]
         active = np.arange(2 * n)
@@ -61,6 +61,17 @@ class Proposal(NamedTuple):
         scores = rng.normal(size=(size, len(self.mode.position)))
         z = self.stretch.of_scores(scores)
         return self.mode.displaced(z), self.stretch.to_scores(z)[1] - np.square(scores).sum(1) / 2
+
+
+def _longest_tail_first(mode: Mode, heights: Heights) -> Mode:
+    """The same approximation with triangular axes, so that a long tail has one to itself."""
+    sds = np.linalg.norm(mode.root, axis=1)
+    correlation = (mode.root / sds[:, None]) @ (mode.root / sds[:, None]).T
+    steps = 2.5 * correlation * sds
+    order = np.argsort(-heights(mode.position + np.vstack([steps, -steps])).reshape(2, -1).max(0))
+    root = np.empty_like(correlation)
+    root[order] = np.linalg.qr((mode.root / sds[:, None])[order].T, mode="r").T
+    return mode._replace(root=sds[:, None] * root)
 
 
 def _quantiles(below: list[tuple[float, float]], above: list[tuple[float, float]]) -> np.ndarray:
@@ -88,7 +99,7 @@ def _quantiles(below: list[tuple[float, float]], above: list[tuple[float, float]
 def independent_chains(
     mode: Mode, heights: Heights, settings: Settings, rng: np.random.Generator
 ) -> tuple[np.ndarray, Values] | None:
-    """Positions (chains, draws, n) and statistics (chains, draws), or None if they would not mix."""
+    """Positions (chains, draws, n) and statistics (chains, draws); None if they do not mix."""
     proposal, shape = Proposal.at(mode, heights), (settings.chains, settings.draws)
 
     def proposed(length: int) -> list[np.ndarray]:

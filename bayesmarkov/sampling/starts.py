@@ -114,7 +114,7 @@ class _Search:
         return self
 
     def refine(self, rough: "_Search") -> bool:
-        """Climb from the peaks of a part of the data, if it has one clear mode that the rest bears out.
+        """Climb from the one clear mode of a part of the data, and say if the rest bears it out.
 
         A regime that the part lacks leaves it with a spare state and so with several modes, or else
         pulls the whole data's peak away from its own.

@@ -165,9 +165,11 @@ class Tape:
         ]
         views = [x.transpose(order) for x in views]
         rows: Iterable[tuple[int, ...]] = [()]
-        if shape and LONG <= max(shape) >= prod(shape) / _MOST_LOOPS:
-            if not all(x.flags.c_contiguous or not any(x.strides) for x in views):
-                rows = np.ndindex(views[0].shape[:-1])
+        is_long = shape and LONG <= max(shape) >= prod(shape) / _MOST_LOOPS
+        if isinstance(value, Cells) and not add and target.addresses.flags.c_contiguous:
+            views = [x.transpose(np.argsort(order)) for x in views]  # a copy is written in order
+        elif is_long and not all(x.flags.c_contiguous or not any(x.strides) for x in views):
+            rows = np.ndindex(views[0].shape[:-1])
         for row in rows:
             *sources, places = (x[row].reshape(-1) for x in views)
             self._loop(value, dict(zip(leaves, sources, strict=False)), places, add)

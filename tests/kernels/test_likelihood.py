@@ -1,3 +1,4 @@
+import numba
 import numpy as np
 import pytest
 from scipy import stats
@@ -5,7 +6,7 @@ from scipy import stats
 from bayesmarkov import reference
 from bayesmarkov.kernels.compiler import unroll
 from bayesmarkov.kernels.likelihood import value_and_gradient
-from bayesmarkov.kernels.scaled import forward_pass, workspace
+from bayesmarkov.kernels.scaled import forward_pass, room_for, workspace
 from bayesmarkov.kernels.support import first_impossible_step
 from bayesmarkov.kernels.words import plan
 from tests.oracles import TRANSITION, differenced, enumerated, random_tables, tables_of
@@ -17,8 +18,17 @@ def run(tables, weights=None):
 
 
 def stays_scaled(tables):
-    size = unroll(tables.matrices.shape[1])
-    return not np.isnan(forward_pass(size, tables, workspace(size, tables), 0))
+    return not np.isnan(scaled((), tables))
+
+
+@numba.njit
+def scaled(size, tables):
+    return forward_pass(size, tables, workspace(size, tables, np.empty(room_for(tables))), 0, False)
+
+
+@numba.njit
+def planned(tables):
+    return plan(tables)
 
 
 @pytest.mark.parametrize(
@@ -100,7 +110,7 @@ def test_skipping_steps_changes_nothing(rng, n_states, zeros, spread):
         # With a second matrix in the table, every step is taken by itself.
         whole = tables_of(sequences, model.initial[0], model.matrices, model.log_emission[:3])
         short, weights = whole._replace(matrices=whole.matrices[:1]), rng.uniform(size=10)
-        skipped += plan(short)[0] > 0
+        skipped += planned(short)[0] > 0
         for found, expected in zip(run(short, weights), run(whole, weights), strict=True):
             # Rounding grows with the 1,500 steps; the second matrix has no gradient.
             np.testing.assert_allclose(found, expected[: len(found)], rtol=1e-10, atol=1e-100)

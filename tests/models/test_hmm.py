@@ -55,13 +55,13 @@ def test_arviz_takes_the_result_as_it_is(fit):
 
 def test_the_default_fit_runs_the_kernel(monkeypatch):
     called, call = set(), Density.__call__
-    monkeypatch.setattr(Density, "__call__", lambda d, x: called.add(d.function) or call(d, x))
+    monkeypatch.setattr(Density, "__call__", lambda d, x: called.add(d.graph) or call(d, x))
     with pytest.warns(bm.SamplingWarning):
         bm.HMM(2).fit(SHORT, draws=20, tune=20, **QUIET)
     with pytest.warns(bm.SamplingWarning):
         bm.HMM(2, transition=bm.Dirichlet(2)).fit("other data", draws=20, tune=20, **QUIET)
-    [function] = called  # both fits share one compiled function
-    assert [type(n.op) for n in function.maker.fgraph.apply_nodes].count(FusedLikelihood) == 1
+    [graph] = called  # both fits share one differentiated graph
+    assert [type(n.op) for n in graph.apply_nodes].count(FusedLikelihood) == 1
 
 
 def test_the_same_seed_gives_the_same_draws_on_any_number_of_cores(symbols):
