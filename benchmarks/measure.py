@@ -57,8 +57,8 @@ def ess_by_chain(draws):
 
 
 def duration(value):
-    for unit, size in (("s", 1), ("ms", 1e-3), ("µs", 1e-6)):
-        if value >= size or unit == "µs":
+    for unit, size in (("s", 1), ("ms", 1e-3), ("µs", 1e-6), ("ns", 1e-9)):
+        if value >= size or unit == "ns":
             return f"{value / size:.3g} {unit}"
 
 
@@ -72,6 +72,12 @@ def time_row(job, ours, peers, target=None):
     peer = min(peers, key=peers.get)
     ratio = f"{peers[peer] / ours:.1f}x"
     return row(job, duration(ours), peer, duration(peers[peer]), ratio, target)
+
+
+def cost_row(job, ours, peer, theirs, most=None, remark=""):
+    """Our seconds as a multiple of the peer's, with the largest that is wanted."""
+    cells = duration(ours) + remark, peer, duration(theirs), f"takes {ours / theirs:.2f}x"
+    return row(job, *cells, most and f"at most {most}x")
 
 
 def rate_row(job, ours, peer, theirs, target=None):

@@ -1,9 +1,13 @@
 """How a chain settles, and how fast."""
 
+from contextlib import nullcontext
+
 import numpy as np
 from scipy.special import xlog1py, xlogy
+from threadpoolctl import threadpool_limits
 
 from ..data.limits import require_room
+from ..kernels.threads import over_draws
 from .chain import Chain
 from .evolution import product
 from .passage import absorption_probability
@@ -25,7 +29,13 @@ def spectral_gap(chain: Chain) -> np.ndarray:
     if not chain.structure.converges or chain.size == 1:
         return np.full(chain.n_draws, float(chain.structure.converges))
     matrix, law = chain.dense(), chain.class_laws
-    gaps = 1 - np.abs(np.linalg.eigvals(matrix - law[:, None])).max(1)
+
+    def largest(part: slice) -> np.ndarray:
+        return np.abs(np.linalg.eigvals(matrix[part] - law[part, None])).max(1)
+
+    # BLAS's own threads wait for each other, ten times over on a busy machine. Draws do not.
+    with threadpool_limits(1, "blas") if chain.size > 64 else nullcontext():
+        gaps = 1 - np.concatenate(over_draws(largest, chain.n_draws, 30 * chain.size**3))
     for d in np.flatnonzero(gaps < _TINY_GAP):
         # That difference has cancelled. But 1 - lambda is also the reciprocal of the largest
         # eigenvalue of the group inverse of I - P, which elimination gives accurately.

@@ -67,7 +67,10 @@ def likelihood(size: Unroll, in_words: bool) -> Callable:
         weights, values = carray(_at(m, x[15]), x[5]), carray(_at(m, x[16]), x[5])
         by_words(size, tables, weights, values, gradient, carray(_at(m, x[17]), x[6]))
 
-    return words if in_words else steps
+    # Symbols from the disk cache would clash if functions of one signature shared a name.
+    chosen = words if in_words else steps
+    chosen.__qualname__ += f"_{len(size)}"
+    return chosen
 
 
 def exponential(m: Pointer, indices: Pointer, x: Pointer) -> None:

@@ -59,7 +59,9 @@ def _repeats(channel: Channel, data: Sequences, held: np.ndarray) -> str | None:
     if counts.max() < max(4, 0.6 * len(held)):
         return None
     points, copies = np.unique(y[:, counts.argmax()], return_counts=True)
-    if len(points) > 2 and is_rounded_peak(points, copies, copies.argmax(), np.diff(points).min()):
+    if len(points) > 2 and is_rounded_peak(
+        points, copies, int(copies.argmax()), np.diff(points).min()
+    ):
         return None
     rows = held[y[:, counts.argmax()] == commonest[counts.argmax()]]
     subject = data.subject(channel.key)

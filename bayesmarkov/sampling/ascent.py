@@ -163,9 +163,12 @@ class Ascent:
 
     def runaway(self, peak: Point) -> np.ndarray | None:
         """A shift from `peak` along which the likelihood only levels off, as under separation."""
-        if (limitless := peak.position > self._high + _LIMIT - np.log(30)).any():
-            return 1.0 * limitless  # the curvature there is lost in rounding
-        open_ended = np.flatnonzero(~self.chart.squared)
+        # So near the limit, the curvature is lost in rounding.
+        limitless = peak.position > self._high + _LIMIT - np.log(30)
+        shift = self._level_shift(peak, np.flatnonzero(~self.chart.squared & ~limitless))
+        return shift if not limitless.any() else limitless + (0.0 if shift is None else shift)
+
+    def _level_shift(self, peak: Point, open_ended: np.ndarray) -> np.ndarray | None:
         if not 0 < len(open_ended) <= _LARGEST_HESSIAN:
             return None
         root = np.zeros((self.chart.size, len(open_ended)))

@@ -1,5 +1,6 @@
 """A PyMC model as functions of one unconstrained vector."""
 
+import warnings
 from collections.abc import Callable
 from functools import cached_property, lru_cache
 
@@ -42,7 +43,9 @@ def _with_gradient(frozen: FrozenFunctionGraph, n_unknowns: int) -> FunctionGrap
     """The data are inputs of the graph, so that all fits of a kind share this work."""
     graph = frozen.unfreeze()
     logp = rewrite_pregrad(graph.outputs[0])
-    gradient = pytensor.grad(logp, graph.inputs[:n_unknowns])
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "SplineWrapper")  # pm.Interpolated's style of gradient
+        gradient = pytensor.grad(logp, graph.inputs[:n_unknowns])
     graph = FunctionGraph(graph.inputs, [logp, *gradient])
     optdb.query(_REWRITES).rewrite(graph)
     return graph

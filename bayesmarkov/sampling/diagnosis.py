@@ -73,7 +73,8 @@ def sampling_problems(idata: xr.DataTree) -> list[str]:
             f"{divergences} of {n_chains * n_draws} draws diverged, so part of the posterior may "
             f"be missed. Try target_accept={higher}, fewer states, or firmer priors."
         )
-    if (cut_short := float(np.mean(statistics.get("reached_max_treedepth", 0)))) > 0.05:
+    cut_short = float(np.mean(statistics.to_dataset().get("reached_max_treedepth", 0.0)))
+    if cut_short > 0.05:
         problems.append(
             f"{cut_short:.0%} of draws stopped at the largest tree depth, which slows mixing. "
             "Try a larger tune= or max_treedepth=, or firmer priors."

@@ -70,8 +70,9 @@ def _by_chains(
     with BUILDING, double_precision(), notice_if_slow(_COMPILING, settings.progressbar):
         density = Density(build_model(likelihood), likelihood.model, likelihood.start(rng))
         density(density.position(likelihood.start(rng)))
-        part = part_of(likelihood, density.size)
-        rough = part and (part, Density(build_model(part), part.model, likelihood.start(rng)))
+        rough = None
+        if part := part_of(likelihood, density.size):
+            rough = part, Density(build_model(part), part.model, likelihood.start(rng))
     began = time.perf_counter()
     # The matrices are small, and idle BLAS threads spin on the cores that the chains need.
     with threadpool_limits(1, user_api="blas"):

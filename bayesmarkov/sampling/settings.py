@@ -26,7 +26,7 @@ class SamplerKeywords(TypedDict, total=False):
     cores : int, optional
         Chains that run at once; by default one for each processor that the process may use.
     target_accept : float, optional
-        By default 0.8, and the chains run again at 0.95 if over one draw in 1,000 diverges.
+        By default 0.8, and the chains run again at 0.95 if they diverge.
     max_treedepth : int
         A draw takes at most ``2 ** max_treedepth`` gradients.
     progressbar : bool

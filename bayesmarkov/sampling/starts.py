@@ -20,6 +20,7 @@ _CONFIRMATIONS = 5  # how often the best mode must be found before the search en
 _SAME_HEIGHT = 0.05
 _WORTH_WEIGHING = 14.0  # how far below the best, in log density, a wider mode might still compete
 _COMPETITIVE = np.log(1000)  # Laplace's masses are rough, so even a thousandth gets a chain
+_MOST_LEGS, _STEEP = 5, 0.3
 _HEAVY = np.log(30)
 _LARGEST_HESSIAN = 1000
 
@@ -166,8 +167,20 @@ class _Search:
         return len(heavy) < 2 or heavy.min() >= _CONFIRMATIONS
 
     def climb(self, start: np.ndarray, root: np.ndarray | None = None) -> _Peak:
-        """In the coordinates of `root`, (n, n) or a diagonal; by default those of the starts."""
-        frame = Mode(start, 0.0, self.scale if root is None else root, 0.0)
+        """At first in the coordinates of `root`, by default those of the starts.
+
+        Where scales differ widely a climb crawls, and goes on in those of the curvature reached.
+        """
+        root = self.scale if root is None else root
+        for _ in range(_MOST_LEGS):
+            peak, crawled = self._leg(start, root)
+            if not (crawled and np.isfinite(peak.logp)):
+                break
+            start, root = peak.position, self.approximate(peak).root
+        return peak
+
+    def _leg(self, start: np.ndarray, root: np.ndarray) -> tuple[_Peak, bool]:
+        frame = Mode(start, 0.0, root, 0.0)
         multiply = np.matmul if frame.root.ndim == 2 else np.multiply
 
         def objective(x: np.ndarray) -> tuple[float, np.ndarray]:
@@ -176,9 +189,10 @@ class _Search:
                 return 1e100, np.zeros_like(x)
             return -logp, -multiply(gradient, frame.root)
 
-        options = {"maxiter": 1000, "maxcor": 20, "ftol": 1e-10, "gtol": 1e-3}
+        options = {"maxiter": 120 + len(start), "maxcor": 20, "ftol": 1e-10, "gtol": 1e-3}
         found = minimize(objective, 0 * start, jac=True, method="L-BFGS-B", options=options)
-        return _Peak(frame.displaced(found.x), -found.fun if found.fun < 1e100 else -np.inf)
+        peak = _Peak(frame.displaced(found.x), -found.fun if found.fun < 1e100 else -np.inf)
+        return peak, found.nit == options["maxiter"] or np.abs(found.jac).max() > _STEEP
 
     def _labellings(self, peak: _Peak) -> Iterator[_Peak]:
         """The same parameters under other labels, where the priors tell labels apart."""
@@ -232,14 +246,21 @@ class _Search:
         return bool(middle > min(near, far) - 1)
 
     def approximate(self, peak: _Peak) -> Mode:
-        n, step = len(peak.position), 1e-5
-        if n > _LARGEST_HESSIAN:
+        if len(peak.position) > _LARGEST_HESSIAN:
             return Mode(*peak, 0.1 * self.scale, peak.logp)
-        gradient = self.density(peak.position)[1]
-        moved = [self.density(peak.position + shift)[1] for shift in np.diag(step * self.scale)]
-        hessian = np.nan_to_num((gradient - np.array(moved)) * self.scale / step)
+        gradient, rows = self.density(peak.position)[1], []
+        for i, axis in enumerate(np.diag(self.scale)):
+            step = 1e-5
+            for _ in range(2):  # a narrow state needs a step that is small beside its own width
+                row = (gradient - self.density(peak.position + step * axis)[1]) * self.scale / step
+                if not abs(row[i]) * step**2 > 1e-4:
+                    break
+                step = 1e-3 / np.sqrt(abs(row[i]))
+            rows.append(np.nan_to_num(row, posinf=0, neginf=0))
+        units = np.abs(np.diagonal(rows)).clip(1) ** -0.5
+        hessian = np.array(rows) * np.outer(units, units)
         curvatures, axes = np.linalg.eigh((hessian + hessian.T) / 2)
         # A flat or wrongly curved direction counts as a few times the spread of the starts.
-        widths = np.maximum(np.abs(curvatures), 0.05) ** -0.5
-        root = self.scale[:, None] * (axes * widths) @ axes.T
-        return Mode(*peak, root, peak.logp + np.log(widths).sum())
+        widths = np.maximum(np.abs(curvatures), 0.05 * units**2 @ axes**2) ** -0.5
+        root = (self.scale * units)[:, None] * (axes * widths) @ axes.T
+        return Mode(*peak, root, peak.logp + np.log(widths * units).sum())

@@ -144,7 +144,7 @@ class _Lowering:
             try:
                 found = computed(lambda at, size: memory[at : at + prod(size)].reshape(size))
             except (ValueError, ArithmeticError, IndexError):  # as where the sampler strays
-                found = [np.nan] * len(targets)
+                found = [np.array(np.nan)] * len(targets)
             for (start, size), x in zip(targets, found, strict=True):
                 memory[start : start + size] = np.ravel(x)
 

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from math import prod
+from typing import TypeGuard
 
 import numpy as np
 
@@ -48,7 +49,7 @@ def shape_of(x: Operand) -> tuple[int, ...]:
     return x.shape if isinstance(x, Cells | Pending) else np.shape(x)
 
 
-def is_constant(x: object) -> bool:
+def is_constant(x: object) -> TypeGuard[np.ndarray]:
     return not isinstance(x, Cells | Pending)
 
 

@@ -25,7 +25,7 @@ def with_adaptation(model, data, adaptation, largest_hessian):
         patch("nutpie.sample", partial(nutpie.sample, adaptation=adaptation)),
         patch("bayesmarkov.sampling.starts._LARGEST_HESSIAN", largest_hessian),
     ):
-        return whole_call(model, data, {})
+        return whole_call(model, data, {"method": "nuts"})
 
 
 def run():
@@ -40,6 +40,6 @@ def run():
     }
     for job, (model, data) in jobs.items():
         whole_call(model, data[:100], {"draws": 1, "tune": 1})
-        ours = whole_call(model, data, {})
+        ours = whole_call(model, data, {"method": "nuts"})
         for name, options in others.items():
             yield rate_row(job, ours, name, with_adaptation(model, data, *options))

@@ -1,12 +1,12 @@
-"""What a fit costs before it samples: with an empty cache, in a new process, and a second time."""
+"""What a small fit costs: with an empty cache, in a new process, and a second time."""
 
 import importlib
 import os
 import tempfile
 from unittest.mock import patch
 
-from ..jobs import sequences
-from ..measure import duration, in_new_process, row, time_row, timed
+from ..jobs import sequences, with_covariate
+from ..measure import cost_row, duration, in_new_process, row, time_row, timed
 
 
 def tiny_fits():
@@ -23,10 +23,20 @@ def tiny_fits():
         return imports, first, fit(700), len(compiled.buffer)
 
 
-def tiny_scan():
-    from ..peers import scan
-
-    return scan.sample("clear", sequences("clear", 500), 4)[1]
+def trying_models():
+    """Seconds of the imports, and of whole default fits of 400 steps, one after another."""
+    imports, fits = timed(lambda: importlib.import_module("benchmarks.fits"))
+    bm, frame = fits.bm, with_covariate(400)
+    normal, y = bm.emissions.Normal(), frame["y"].to_numpy()
+    jobs = {
+        "first fit ever, a Normal HMM": (bm.HMM(3, normal), y, {}),
+        "then another K": (bm.HMM(2, normal), y, {}),
+        "then StudentT": (bm.HMM(3, bm.emissions.StudentT()), y, {}),
+        "then Logit": (bm.HMM(3, normal, bm.transitions.Logit("x")), frame, {"value": "y"}),
+        "then Categorical": (bm.HMM(3), sequences("clear", 400), {}),
+        "then Categorical with another K": (bm.HMM(4), sequences("clear", 400), {}),
+    }
+    return imports, {name: fits.whole_call(*job)[1] for name, job in jobs.items()}
 
 
 def with_empty_cache(*functions):
@@ -37,8 +47,10 @@ def with_empty_cache(*functions):
 
 
 def run():
-    (_, cold, *_), (imports, first, second, compiled) = with_empty_cache(tiny_fits, tiny_fits)
-    yield time_row("first fit ever", cold, {"scaled scan": with_empty_cache(tiny_scan)[0]}, 1)
+    [(imports, times)] = with_empty_cache(trying_models)
+    for (job, seconds), most in zip(times.items(), [7] + [3] * 5, strict=True):
+        yield cost_row(job, seconds, "importing the stack", imports, most)
+    _, (imports, first, second, compiled) = with_empty_cache(tiny_fits, tiny_fits)
     yield time_row("first fit of a new process", first, {"importing the stack": imports}, 1)
     found = f"{duration(second)}, {compiled} compilations"
     yield row("second fit, on data of another length", found, target="none compiled")

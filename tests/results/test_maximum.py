@@ -138,7 +138,7 @@ def test_a_categorical_hmm_agrees_with_baum_welch_also_when_loaded(rng, tmp_path
     best = fit.maximum_likelihood()
     assert best.n_parameters == 7
     names, mean = ("initial", "transition", "emission"), fit.idata.posterior.mean(["chain", "draw"])
-    other = baum_welch([y], *(mean[name] for name in names))
+    other = baum_welch([y], *(mean[k] for k in names), tolerance=1e-12, max_iterations=20_000)
     assert best.log_likelihood == pytest.approx(other.log_likelihood, abs=1e-6)
     for name in names:
         np.testing.assert_allclose(best.values[name], getattr(other, name), atol=1e-5)

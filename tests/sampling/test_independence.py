@@ -77,7 +77,7 @@ def test_check_judges_long_data_near_the_draws(series):
 
 @pytest.mark.parametrize("n_states", [3, 4])
 def test_a_regime_between_the_pieces_of_the_search_is_found(series, n_states):
-    """The pieces are 100 steps of each 320, and miss these 40. They earn a state in either model."""
+    """The pieces are 100 steps of each 320, and miss these 40, which earn a state either way."""
     y = series.copy()
     y[130:170] += 300
     fit = quietly(bm.HMM(n_states, bm.emissions.Normal()), y)

@@ -16,25 +16,51 @@ from tests.oracles import likelihood_of
 PYTHON = pytensor.Mode("py", None)
 
 
-def assert_same(outputs, given, data=(), scale=0.0):
-    """Sums are taken in another order, so `scale` allows for the rounding of their terms."""
-    data = dict(data)
-    function = pytensor.function([*given, *data], outputs, PYTHON, on_unused_input="ignore")
+def assert_same(outputs, given, sums=False):
+    """With `sums`, which are taken in another order, to 100 times what rounding the input does."""
+    function = pytensor.function([*given], outputs, PYTHON, on_unused_input="ignore")
     with np.errstate(all="ignore"):
-        expected = np.hstack([np.ravel(x) for x in function(*given.values(), *data.values())])
-    program = lowered(outputs, {x: value.shape for x, value in given.items()}, data)
+        expected, nudged = (
+            np.hstack([np.ravel(y) for y in function(*(x * factor for x in given.values()))])
+            for factor in (1, 1 + 2.0**-51)
+        )
+    program = lowered(outputs, {x: value.shape for x, value in given.items()}, {})
     found, x = np.empty(len(expected) - 1), np.hstack([x.ravel() for x in given.values()])
     with program.runner() as run:
         run(x + 1, found)  # nothing may be left over from an earlier run
         first = run(x, found)
-    tolerance = scale * np.abs(expected[np.isfinite(expected)]).max()
+    tolerance = 100 * np.abs(nudged - expected).max() if sums else 0
     assert_allclose(np.append(first, found), expected, rtol=1e-12, atol=tolerance + 1e-300)
 
 
-ONE = (
-    "exp log log1p expm1 sqrt abs sign square reciprocal neg sigmoid softplus sinh cosh tanh "
-    "arcsinh isnan isinf gammaln psi erf erfc erfcx arctan floor log1mexp"
-).split()
+ONE = [
+    "exp",
+    "log",
+    "log1p",
+    "expm1",
+    "sqrt",
+    "abs",
+    "sign",
+    "square",
+    "reciprocal",
+    "neg",
+    "sigmoid",
+    "softplus",
+    "sinh",
+    "cosh",
+    "tanh",
+    "arcsinh",
+    "isnan",
+    "isinf",
+    "gammaln",
+    "psi",
+    "erf",
+    "erfc",
+    "erfcx",
+    "arctan",
+    "floor",
+    "log1mexp",
+]
 
 
 @pytest.mark.parametrize("name", ONE)
@@ -75,7 +101,7 @@ def test_random_graphs_and_their_gradients(rng, shape):
         for i in rng.integers(len(STEPS), size=6):
             y = STEPS[i](y, rng)
         total = pt.sin(y).sum()
-        assert_same([total, y, pytensor.grad(total, x)], {x: rng.normal(size=shape)}, scale=1e-11)
+        assert_same([total, y, pytensor.grad(total, x)], {x: rng.normal(size=shape)}, sums=True)
 
 
 def test_linear_algebra(rng):
@@ -83,7 +109,7 @@ def test_linear_algebra(rng):
     root = pt.linalg.cholesky(x @ x.mT + np.eye(4))
     outputs = [root, pt.linalg.solve(x, y), pt.linalg.solve(x[0], y[:, 0]), pt.linalg.det(x[0])]
     outputs += [pt.linalg.solve_triangular(x, y, lower=lower) for lower in (True, False)]
-    assert_same(outputs, {x: rng.normal(size=(3, 4, 4)), y: rng.normal(size=(4, 2))}, scale=1e-12)
+    assert_same(outputs, {x: rng.normal(size=(3, 4, 4)), y: rng.normal(size=(4, 2))}, sums=True)
 
 
 @pytest.mark.parametrize("name", [k for k in KINDS if "exact" not in k and "whole" not in k])
