@@ -134,13 +134,17 @@ class Pivot(NamedTuple):
         centre, spread = self.centre, self.spread
         own = _distance(draws.own[:, None], centre.own[:, None], spread.own[:, None])
         tried = np.stack([*self._candidates(own, draws.pairs, symmetry)])
-        costs = np.array(
-            [
-                np.take_along_axis(own, orders[..., None], 2).sum((1, 2))
-                + _distance(draws.permuted(orders).pairs, centre.pairs, spread.pairs).sum(1)
-                for orders in tried
-            ]
-        )
+        costs = own[np.arange(len(own))[:, None], np.arange(own.shape[1]), tried].sum(2)
+        # Moves only add to a cost, so a labelling that is already worse need not be finished.
+        best, moves = np.full(len(own), np.inf), draws._replace(own=draws.own[..., :0])
+        for candidates in costs.argsort(0):
+            at = np.flatnonzero(~(costs[candidates, np.arange(len(own))] >= best))
+            if not len(at):
+                break
+            chosen = candidates[at], at
+            pairs = moves.take(at).permuted(tried[chosen]).pairs
+            costs[chosen] += _distance(pairs, centre.pairs, spread.pairs).sum(1)
+            best[at] = np.fmin(best[at], costs[chosen])
         common = _distance(draws.common[:, 0], centre.common[0], spread.common[0])
         return tried[costs.argmin(0), np.arange(len(own))], costs.min(0) + common
 

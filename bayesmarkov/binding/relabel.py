@@ -15,9 +15,9 @@ from .model import BoundModel
 from .pivot import Features, Pivot
 from .symmetry import Symmetry, permuted
 
-_MOST_ROUNDS = 30
-_SETTLED = 1e-3  # the share of draws that may still change places
-FEWEST_IN_MODE = 50  # draws that are enough for a pivot
+_MOST_ROUNDS, _ENOUGH_TO_FIT = 20, 1000
+_SETTLED = 2e-3  # the share of draws that may still change places
+_FEWEST_IN_MODE = 25  # draws that are enough for a pivot
 
 
 class Placed(NamedTuple):
@@ -52,11 +52,14 @@ class Atlas(NamedTuple):
 
     def settled(self, draws: Features) -> tuple[Self, Placed]:
         """The atlas after refitting it to the draws, and where it places them."""
+        if (every := len(draws.own) // _ENOUGH_TO_FIT) > 1:
+            atlas = self.settled(draws.take(slice(None, None, every)))[0]
+            return atlas, atlas.place(draws)
         atlas, placed = self, self.place(draws)
         for _ in range(_MOST_ROUNDS):
             aligned, pivots = draws.permuted(placed.orders), list(atlas.pivots)
             for m in np.flatnonzero(
-                np.bincount(placed.modes) >= min(FEWEST_IN_MODE, len(draws[0]))
+                np.bincount(placed.modes) >= min(_FEWEST_IN_MODE, len(draws[0]))
             ):
                 pivots[m] = Pivot.of(aligned.take(placed.modes == m), pivots[m].roots)
             atlas = atlas._replace(pivots=pivots)

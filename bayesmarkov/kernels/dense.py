@@ -3,7 +3,7 @@
 import numpy as np
 from numba import uint64
 
-from .compiler import inlined, kernel
+from .compiler import inlined, inner, kernel
 from .elimination import eliminate, normalise, refill, substitute
 
 _LANES, _FEW_STATES = 48, 24
@@ -14,7 +14,7 @@ def _lanes(n_draws: int, n_states: int) -> int:
     return min(n_draws, _LANES) if n_states <= _FEW_STATES and n_draws >= 8 else 1
 
 
-@kernel
+@inner
 def _gather(
     matrices: np.ndarray, first: int, inside: np.ndarray, outside: np.ndarray, flows: np.ndarray
 ) -> None:
@@ -38,7 +38,7 @@ def _gather(
                 flows[i, m, lane] += matrices[uint64(first + lane), origin, uint64(outside[j])]
 
 
-@kernel
+@inner
 def _refill_lanes(flows: np.ndarray, pivots: np.ndarray, masses: np.ndarray) -> bool:
     """`refill` and `normalise` for all lanes at once. False if plain floats lack the range."""
     m, lanes = pivots.shape

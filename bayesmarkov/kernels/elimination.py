@@ -8,7 +8,7 @@ a last axis of lanes, so that small matrices are worked on side by side in vecto
 import numpy as np
 from numba import uint64
 
-from .compiler import inlined, kernel
+from .compiler import inlined, inner
 
 FLOOR = 1e-300  # stands for a probability that is positive but has underflowed
 _OVERFLOWED = 1e308  # stands for infinity, which a flow of 0 would turn into NaN
@@ -38,7 +38,7 @@ def _reroute_one_lane(flows: np.ndarray, i: int, n_removed: int) -> None:
                 row[j] += a * flows[k, j]
 
 
-@kernel
+@inner
 def eliminate(flows: np.ndarray, pivots: np.ndarray, n_places: int) -> None:
     """Remove the first ``len(pivots)`` states of `flows` (rows, columns, lanes), in place.
 
@@ -72,7 +72,7 @@ def eliminate(flows: np.ndarray, pivots: np.ndarray, n_places: int) -> None:
                     flows[i, j, lane] = min(flows[i, j, lane] / pivots[i, lane], _OVERFLOWED)
 
 
-@kernel
+@inner
 def substitute(shares: np.ndarray, solution: np.ndarray) -> None:
     """Fill in `solution` (states, c, lanes) for the removed states, whose rows are `shares`."""
     n_states, c, lanes = solution.shape

@@ -29,6 +29,7 @@ _WANTED_ERROR = 0.01  # about that of a share of 4,000 independent draws
 _NEGLIGIBLE = 0.01  # the mass that may go without draws
 _SHORTEST_CHAIN = 1000
 _FEWEST_TO_BRIDGE = 200
+_FEWEST_TO_WEIGH = 100  # fewer draws are a trial run, which should be quick
 _MOST_ROUNDS = 4
 _FREE_PASSAGES, _LONGEST_STAY = 20, 30
 _THIN_BORDER = 0.03  # the share of a mode's draws near another, under which a valley parts them
@@ -52,11 +53,15 @@ def weighed_draws(
 ) -> Drawn:
     pool = _Pool(likelihood, density, rng, settings.cores)
     n_draws = settings.chains * settings.draws
-    if len(modes) == 1:
-        pool.extend(run.independent(modes[0], settings) or run(modes * settings.chains, settings))
-        return pool.as_one(np.arange(n_draws))
-
     rough = softmax([mode.log_mass for mode in modes])
+    if len(modes) == 1 or n_draws < _FEWEST_TO_WEIGH:
+        pool.extend(
+            run.independent(modes[0], settings) or run(modes[:1] * settings.chains, settings)
+        )
+        drawn, left_out = pool.as_one(np.arange(n_draws)), float(1 - rough[0])
+        drawn.attrs.update(modes_weighed=int(left_out <= _NEGLIGIBLE), mass_left_out=left_out)
+        return drawn
+
     modes, left_out = modes[:MOST_MODES], float(rough[MOST_MODES:].sum())
     longer = replace(settings, draws=max(settings.draws, _SHORTEST_CHAIN))
     more = _apportioned(rough[: len(modes)], -(-n_draws // longer.draws) - 1)

@@ -37,7 +37,7 @@ from .exponential import Exponentials, ExponentialsPullback
 from .fused import FusedLikelihood
 from .scalars import Scalars
 from .stationary import Stationary
-from .tape import Cells, Operand, Pending, Program, Tape, is_constant, shape_of
+from .tape import LONG, Cells, Operand, Pending, Program, Tape, is_constant, shape_of
 
 type Results = Sequence[Any] | None
 """The outputs of a node, or None where its rule does not apply."""
@@ -51,6 +51,7 @@ _MOVES = (
     basic.Split,
     basic.ExtractDiag,
 )
+_FEW_TERMS = 12  # of a sum that is written out, and so needs no pass for each
 _SHAPES = Shape, Shape_i
 _CALLBACK = ctypes.CFUNCTYPE(None, ctypes.POINTER(ctypes.c_double), *[ctypes.c_void_p] * 2)
 
@@ -233,6 +234,9 @@ class _Lowering:
     @rule.register(Dot)
     def _dot(self, op: Op, node: Apply, x: Operand, y: Operand) -> Results:
         left, right = self.addresses(x)[..., None], self.addresses(y)[..., None, :, :]
+        if 0 < left.shape[-2] <= _FEW_TERMS and max(left.shape[-3], right.shape[-1]) >= LONG:
+            pairs = zip(np.moveaxis(left, -2, 0), np.moveaxis(right, -2, 0), strict=True)
+            return [self.scalars.Add(*(self.scalars.Mul(Cells(a), Cells(b)) for a, b in pairs))]
         terms = self.scalars.Mul(Cells(left), Cells(right))
         return [self.summed(terms, [len(shape_of(terms)) - 2])]
 
@@ -331,7 +335,7 @@ class _Lowering:
         values, in_words = tape.empty(shape_of(weights)), bool(may_pay.py_func(sized))
         tape.work += len(given.rows) * n * (n + 10) // (3 if in_words else 1)
         wanted = any(self.uses[x] for x in node.outputs[1:])
-        gradient = [tape.empty(shape_of(x), in_order=True) if wanted else None for x in floats]
+        gradient = [tape.copy(0.0, shape_of(x)) if wanted else None for x in floats]
         tape.call(
             calls.address_of(calls.likelihood(unroll(n), in_words)),
             *(n, *(shape_of(x)[0] for x in floats), len(given.rows), values.shape[0], room),

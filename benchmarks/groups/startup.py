@@ -34,7 +34,8 @@ def trying_models():
         "then StudentT": (bm.HMM(3, bm.emissions.StudentT()), y, {}),
         "then Logit": (bm.HMM(3, normal, bm.transitions.Logit("x")), frame, {"value": "y"}),
         "then Categorical": (bm.HMM(3), sequences("clear", 400), {}),
-        "then Categorical with another K": (bm.HMM(4), sequences("clear", 400), {}),
+        "then Categorical with another K": (bm.HMM(2), sequences("clear", 400), {}),
+        "then Categorical with a state too many": (bm.HMM(4), sequences("clear", 400), {}),
     }
     return imports, {name: fits.whole_call(*job)[1] for name, job in jobs.items()}
 
@@ -48,7 +49,7 @@ def with_empty_cache(*functions):
 
 def run():
     [(imports, times)] = with_empty_cache(trying_models)
-    for (job, seconds), most in zip(times.items(), [7] + [3] * 5, strict=True):
+    for (job, seconds), most in zip(times.items(), [7] + [3] * 6, strict=True):
         yield cost_row(job, seconds, "importing the stack", imports, most)
     _, (imports, first, second, compiled) = with_empty_cache(tiny_fits, tiny_fits)
     yield time_row("first fit of a new process", first, {"importing the stack": imports}, 1)

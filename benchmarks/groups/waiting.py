@@ -74,10 +74,7 @@ def families(rng, z):
     yield "Logit", bm.HMM(3, e.Normal(), bm.transitions.Logit("x")), frame, value
 
 
-def run():
-    rng = np.random.default_rng(7)
-    z = walk(rng, TRANSITION, 1_000_000)
-    y = rng.normal(MEANS[z], SPREADS[z])
+def long_data(rng, z, y):
     for n in (100_000, 1_000_000):
         yield beside_hmmlearn(f"Normal HMM, {n:,} steps", NORMAL, y[:n], hmm.GaussianHMM)
     [symbols] = sequences("clear", 100_000)
@@ -88,6 +85,8 @@ def run():
     short = list(y[:500_000].reshape(-1, 10))
     yield beside_hmmlearn("Normal, 50,000 sequences of 10", NORMAL, short, hmm.GaussianHMM)
 
+
+def gradients_and_checks(rng, z, y):
     usual = gradient_time(y[:20_000])
     for n in (50_000, 200_000, 1_000_000):
         job = f"a gradient, a step, at {n:,} steps"
@@ -101,6 +100,8 @@ def run():
             f"check, {n:,} steps", checking, "its fit", seconds, 1.5, f", {check.verdict}"
         )
 
+
+def other_models(rng, z, y):
     plain = min(warm(NORMAL, y[:3000])[1] for _ in range(2))
     for name, model, data, keywords in families(rng, z[:3000]):
         ess, seconds = warm(model, data, **keywords)
@@ -111,3 +112,10 @@ def run():
     rscript = os.environ.get("RSCRIPT", "Rscript")
     theirs = float(subprocess.check_output([rscript, "-e", MSM], text=True))
     yield cost_row("cav, two covariates", seconds, "msm", theirs, 0.5, f", ESS {ess:,.0f}")
+
+
+def run(parts=(long_data, gradients_and_checks, other_models)):
+    z = walk(np.random.default_rng(7), TRANSITION, 1_000_000)
+    y = np.random.default_rng(8).normal(MEANS[z], SPREADS[z])
+    for part in parts:
+        yield from part(np.random.default_rng(9), z, y)
