@@ -17,9 +17,9 @@ def measured(length, folder):
     jobs = {
         "save": lambda: fit.save(folder / "fit.nc"),
         "load": lambda: bm.load(folder / "fit.nc"),
+        "check": lambda: fit.check(**quiet),  # which the report then reuses
         "report": lambda: fit.report(folder / "fit.html"),
         "compare": lambda: bm.compare([fit], **quiet),
-        "check": lambda: fit.check(**quiet),
         "fit_checks": lambda: fit.fit_checks(**quiet),
         "forecast": lambda: fit.forecast(100, **quiet),
     }
