@@ -10,7 +10,10 @@ from .measure import in_new_process, least_ess, timed
 
 
 def model_of(kind):
-    return bm.HMM(3, bm.emissions.Normal()) if kind == "Normal" else bm.HMM(3)
+    """With flat rows, as the peers have."""
+    flat = bm.Dirichlet(1.0)
+    emission = bm.emissions.Normal() if kind == "Normal" else bm.emissions.Categorical(flat)
+    return bm.HMM(3, emission, flat, flat)
 
 
 def whole_call(model, data, keywords):

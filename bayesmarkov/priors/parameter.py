@@ -10,7 +10,7 @@ import numpy as np
 if TYPE_CHECKING:
     from pytensor.tensor import TensorVariable
 
-SMALL = 0.5  # under this Gamma or Dirichlet shape, a log's tail is too long to sample as it is
+SMALL = 0.75  # under this Gamma or Dirichlet shape, a log's tail is too long to sample as it is
 
 DRAW_KEYS = "__draw__"
 """An entry of `Values` that seeds what is drawn only when needed: two integers for each draw.

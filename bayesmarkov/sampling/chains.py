@@ -45,9 +45,8 @@ class Chains:
         self._bar.total += len(modes) * (how.tune + how.draws)
         how = replace(how, target_accept=self.target_accept)
         positions, statistics = run_chains(self._density, modes, how, self._rng, self._bar.update)
-        work = self._density.program.work
-        borne = 0 if work < _COSTLY else 1e-3 if work < 10 * _COSTLY else 1e-2
-        if self._may_rise and statistics["diverging"].mean() > borne:
+        too_many = 1e-3 if self._density.program.work < 10 * _COSTLY else 1e-2
+        if self._may_rise and statistics["diverging"].mean() >= too_many:
             self.target_accept, self._may_rise = 0.95, False
             return self(modes, how)
         return positions, statistics
