@@ -3,9 +3,16 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from threading import Timer
+from threading import RLock, Timer
 
 from tqdm import tqdm
+
+
+class _Bar(tqdm):
+    """tqdm's own lock is one between processes, and would start a process to look after it."""
+
+
+_Bar.set_lock(RLock())
 
 
 @contextmanager
@@ -20,4 +27,4 @@ def notice_if_slow(message: str, shown: bool, seconds: float = 3.0) -> Iterator[
 
 
 def progress(description: str, total: int | None, shown: bool, unit: str = "draw") -> tqdm:
-    return tqdm(desc=description, total=total, disable=not shown, unit=unit, delay=1, leave=False)
+    return _Bar(desc=description, total=total, disable=not shown, unit=unit, delay=1, leave=False)

@@ -23,7 +23,8 @@ def public_callables():
         if callable(x) and x not in NOT_BUILT_BY_USERS:
             yield name, x
         for key, member in inspect.getmembers(x, inspect.isroutine) if inspect.isclass(x) else ():
-            if not key.startswith("_") and key != "rv_op" and is_ours(member):  # rv_op is for PyMC
+            public = not key.startswith("_") and key != "rv_op"  # rv_op is for PyMC
+            if public and callable(member) and is_ours(member):
                 yield f"{name}.{key}", member
 
 

@@ -59,7 +59,7 @@ class Chain:
     def row_sums(self, per_edge: np.ndarray) -> np.ndarray:
         return np.add.reduceat(per_edge, self.structure.graph.indptr[:-1], axis=1)
 
-    def rebuilt(self, origins: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> "Chain":
+    def rebuilt(self, origins: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> Chain:
         """A chain of the same size and storage, with other moves."""
         if self.is_sparse:
             return Chain.of(sparse.csr_array((weights[0], (origins, targets)), self.matrix.shape))

@@ -275,7 +275,7 @@ class TransitionMatrix:
         result = evolution.power(chain, whole_number(steps, "steps", least=0)).matrix
         return self._wrap("transition", result.copy(), *_PAIR)
 
-    def __matmul__(self, other: "TransitionMatrix") -> Self:
+    def __matmul__(self, other: TransitionMatrix) -> Self:
         """One step of this matrix, then one of `other`."""
         other = other if isinstance(other, TransitionMatrix) else TransitionMatrix(other)
         self._require_like(other)
@@ -286,7 +286,7 @@ class TransitionMatrix:
             chain = Chain(chain.matrix, Structure(first @ second > 0))
         return self._of(chain, labelling)
 
-    def _require_like(self, other: "TransitionMatrix") -> None:
+    def _require_like(self, other: TransitionMatrix) -> None:
         sizes = {tuple(x._labelling.lead.sizes.values()) for x in (self, other)} - {()}
         if other.states != self.states or len(sizes) > 1:
             raise ValueError(

@@ -34,7 +34,7 @@ def part_of(likelihood: Likelihood, n_parameters: int) -> Part | None:
     stops, every = np.append(firsts[1:], data.n_steps), data.n_steps / wanted
     chosen = np.unique(np.arange(0, len(firsts), every).astype(int))
     firsts, stops = firsts[chosen], stops[chosen]
-    steps = np.concatenate([*map(np.arange, firsts, stops)])
+    steps = np.concatenate([*map(np.arange, firsts, stops, strict=True)])
     pieces = replace(
         data,
         offsets=np.append(0, (stops - firsts).cumsum()),

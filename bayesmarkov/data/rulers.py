@@ -67,7 +67,7 @@ def normal_step(step: object) -> Any:
     else:
         try:
             size = to_offset(step).n
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             size = 0
     if not 0 < size < np.inf:
         raise ValueError(

@@ -89,7 +89,7 @@ class Named:
 
         return _KINDS[self.name].scipy(stats, *self.arguments)
 
-    def mapped(self, function: Callable[[np.ndarray], np.ndarray]) -> "Named":
+    def mapped(self, function: Callable[[np.ndarray], np.ndarray]) -> Named:
         return Named(self.name, tuple(function(np.asarray(x, float)) for x in self.arguments))
 
     def __repr__(self) -> str:

@@ -54,7 +54,8 @@ def residuals(posterior: Posterior, rng: np.random.Generator) -> xr.Dataset:
         posterior.stream.entries + 2 * posterior.data.n_steps * model.space.size
     )
     sums = reduce(
-        lambda a, b: [*map(np.add, a, b)], (x for _, x in stream.over(total, "Residuals"))
+        lambda a, b: [*map(np.add, a, b, strict=True)],
+        (x for _, x in stream.over(total, "Residuals")),
     )
     variables, coords = {}, step_coords(posterior.data)
     for (name, channel), both in zip(outputs.items(), sums, strict=True):

@@ -54,7 +54,7 @@ def _by_point(terms: Terms, n_draws: int) -> Iterator[np.ndarray]:
 
 def leave_out(
     posterior: Posterior, kind: str, scored: np.ndarray, idata: xr.DataTree
-) -> "ELPDDataLOO":
+) -> ELPDDataLOO:
     import arviz as az
     from arviz_stats.utils import ELPDDataLOO
 

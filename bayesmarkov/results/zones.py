@@ -63,7 +63,7 @@ def is_key(name: str) -> bool:
     """Whether the tz database has a zone of this name."""
     try:
         return bool(_KEY.fullmatch(name) and zoneinfo.ZoneInfo(name))
-    except (KeyError, OSError, ValueError):
+    except KeyError, OSError, ValueError:
         return False
 
 

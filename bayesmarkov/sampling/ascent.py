@@ -163,8 +163,8 @@ class Ascent:
 
     def runaway(self, peak: Point) -> np.ndarray | None:
         """A shift from `peak` along which the likelihood only levels off, as under separation."""
-        # So near the limit, the curvature is lost in rounding.
-        limitless = peak.position > self._high + _LIMIT - np.log(30)
+        # So far beyond every draw and start, the curvature is lost in rounding.
+        limitless = peak.position > self._high + _FAR
         shift = self._level_shift(peak, np.flatnonzero(~self.chart.squared & ~limitless))
         return shift if not limitless.any() else limitless + (0.0 if shift is None else shift)
 

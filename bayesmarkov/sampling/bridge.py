@@ -42,7 +42,7 @@ class Stretch(NamedTuple):
 
     def to_scores(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """With the log Jacobian of the map to them."""
-        cell = np.transpose([*map(np.searchsorted, self.knots[1:-1].T, x.T)])
+        cell = np.transpose([*map(np.searchsorted, self.knots[1:-1].T, x.T, strict=True)])
         low, high = (np.take_along_axis(self.knots, cell + i, 0) for i in (0, 1))
         slopes = (self.scores[1] - self.scores[0]) / (high - low)
         return self.scores[cell] + (x - low) * slopes, np.log(slopes).sum(1)
@@ -55,7 +55,7 @@ class Copula(NamedTuple):
     root: np.ndarray  # of the scores' covariance, (n, n), or (n,) for a diagonal
 
     @classmethod
-    def of(cls, draws: np.ndarray, mode: Mode) -> "Copula":
+    def of(cls, draws: np.ndarray, mode: Mode) -> Copula:
         knots = np.quantile(draws, ndtr(_SCORES), axis=0)
         steps = np.maximum(np.diff(knots, axis=0), 0.02 * draws.std(0) + 1e-12)
         stretch = Stretch(_SCORES, np.vstack([knots[0], knots[0] + steps.cumsum(0)]))
@@ -64,7 +64,7 @@ class Copula(NamedTuple):
             return plain
         scores, half = stretch.to_scores(draws)[0], len(draws) // 2
 
-        def corrected(base: np.ndarray, some: np.ndarray) -> "Copula":
+        def corrected(base: np.ndarray, some: np.ndarray) -> Copula:
             covariance = _shrunk_covariance(np.linalg.solve(base, some.T).T)
             return plain._replace(root=base @ np.linalg.cholesky(covariance))
 

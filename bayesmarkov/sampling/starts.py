@@ -114,7 +114,7 @@ class _Search:
             self.sort(unsorted + self.rival_labellings(peaks[0]))
         return self
 
-    def refine(self, rough: "_Search") -> bool:
+    def refine(self, rough: _Search) -> bool:
         """Climb from the one clear mode of a part of the data, and say if the rest bears it out.
 
         A regime that the part lacks leaves it with a spare state and so with several modes, or else

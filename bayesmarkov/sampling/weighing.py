@@ -159,7 +159,7 @@ class _Pool:
             {"mode_probability": probability, "mode_error": error},
         )
 
-    def divided(self, modes: list[Mode]) -> "_Regions":
+    def divided(self, modes: list[Mode]) -> _Regions:
         """The draws by mode. Of modes that the chains pass between freely, the first is kept."""
         roots = Pivot.roots_of(self.features)
         near = (m.displaced(self.rng.normal(size=(200, len(m.position)))) for m in modes)

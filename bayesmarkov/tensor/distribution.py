@@ -255,7 +255,7 @@ def _checked_observations(
 ) -> np.ndarray:
     try:
         values = np.ma.filled(np.ma.asarray(observed, float), np.nan)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(
             "observed must be an array of numbers. Pad ragged sequences with NaN, or join them and "
             "give lengths=."

@@ -144,7 +144,7 @@ class _Lowering:
             memory = np.ctypeslib.as_array(pointer, (end,))
             try:
                 found = computed(lambda at, size: memory[at : at + prod(size)].reshape(size))
-            except (ValueError, ArithmeticError, IndexError):  # as where the sampler strays
+            except ValueError, ArithmeticError, IndexError:  # as where the sampler strays
                 found = [np.array(np.nan)] * len(targets)
             for (start, size), x in zip(targets, found, strict=True):
                 memory[start : start + size] = np.ravel(x)

@@ -180,6 +180,6 @@ def _special(name: str, n_arguments: int) -> int:
         found = wrap_cython_function(
             getattr(cython_special, name), "float64", ["float64"] * n_arguments
         )
-    except (AttributeError, NotImplementedError):
+    except AttributeError, NotImplementedError:
         return 0
     return get_cython_function_address(found.module_name, found.capi_name)

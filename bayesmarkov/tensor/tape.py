@@ -35,7 +35,7 @@ class Pending:
     """Arithmetic, entry by entry, that is not on the tape yet."""
 
     do: Do
-    arguments: tuple["Cells | Pending", ...]
+    arguments: tuple[Cells | Pending, ...]
     shape: tuple[int, ...]
     nodes: int
     function: int = 0  # for Do.SPECIAL
@@ -219,7 +219,7 @@ class Tape:
         for size, lines in ((TILE, fills), (n, body)):
             self._code += [Do.LOOP, size, len(lines) // WIDTH, 0, 0, *lines] if lines else []
 
-    def program(self, given: Cells, results: Iterable[Operand]) -> "Program":
+    def program(self, given: Cells, results: Iterable[Operand]) -> Program:
         """The function of `given` that returns the first of `results`, and fills in the others."""
         parts = [self.cells(x).addresses.ravel() for x in results]
         output = self.start(Cells(np.concatenate(parts)))

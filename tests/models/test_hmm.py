@@ -59,7 +59,7 @@ def test_the_default_fit_runs_the_kernel(monkeypatch):
     with pytest.warns(bm.SamplingWarning):
         bm.HMM(2).fit(SHORT, draws=20, tune=20, **QUIET)
     with pytest.warns(bm.SamplingWarning):
-        bm.HMM(2, transition=bm.Dirichlet(2)).fit("other data", draws=20, tune=20, **QUIET)
+        bm.HMM(2, transition=bm.Dirichlet(0.3)).fit("other data", draws=20, tune=20, **QUIET)
     [graph] = called  # both fits share one differentiated graph
     assert [type(n.op) for n in graph.apply_nodes].count(FusedLikelihood) == 1
 

@@ -88,7 +88,7 @@ def test_the_model_has_the_dirichlet_density_and_draws(rng, least):
     found = matrix.eval({model["transition_logit"]: logits}, mode="FAST_COMPILE")
     np.testing.assert_allclose(found, value, rtol=1e-12)
     # The Jacobian of stick-breaking logits is the product of the probabilities.
-    densities = map(stats.dirichlet.logpdf, value, concentration)
+    densities = map(stats.dirichlet.logpdf, value, concentration, strict=True)
     assert logp == pytest.approx(sum(densities) + np.log(value).sum(), rel=1e-12)
     draws = pm.draw(matrix, 500, random_seed=rng, mode="FAST_COMPILE")[:, 1, 2]
     assert (

@@ -12,8 +12,8 @@ from bayesmarkov import emissions as e
 from bayesmarkov import transitions as t
 from bayesmarkov.binding import counted, likelihood
 from bayesmarkov.components import initial, predictor
-from bayesmarkov.emissions import categorical, regression
-from bayesmarkov.priors import dirichlet, mapped
+from bayesmarkov.emissions import categorical, parametric, regression
+from bayesmarkov.priors import dirichlet
 from bayesmarkov.transitions import hierarchical, logit, rates, reversible
 from tests.oracles import quietly, simulate_states
 
@@ -114,11 +114,7 @@ FAULTS = {
     "a floor": (
         NORMAL,
         {"value": "y"},
-        (
-            mapped,
-            "stated_parameter",
-            before(lambda k, x, *rest: (k, x.mapped(lambda a: a / 30), *rest)),
-        ),
+        (parametric, "floored", before(lambda k, x, axes: (k, replace(x, floor=1.0), axes))),
     ),
     "Categorical": (
         SYMBOLS,

@@ -155,7 +155,7 @@ def test_hidden_states_keep_a_modelled_covariate_as_observed(rng):
 
 def test_hidden_states_of_a_built_model_follow_its_relabelling():
     sequences = [[-2.0, 0.1, 2.0], [0.3, -0.2, 1.0, 0.0], [-2.0, 0.1, 2.0]]  # one is repeated
-    model = bm.HMM(2, bm.emissions.Normal(sigma=1), initial=INITIAL).build(sequences)
+    model = bm.HMM(2, bm.emissions.Normal(sigma=1), bm.Dirichlet(1.0), INITIAL).build(sequences)
     draws = {
         "transition": (("from_state", "to_state"), [TRANSITION[::-1, ::-1], TRANSITION]),
         "transition_logit": (("stick",), logit([[0.8, 0.1], [0.9, 0.2]])),
