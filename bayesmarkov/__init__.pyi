@@ -4,6 +4,7 @@ from . import transitions as transitions
 from .analysis.labelling import quantiles as quantiles
 from .analysis.matrix import TransitionMatrix as TransitionMatrix
 from .analysis.rates import RateMatrix as RateMatrix
+from .components.formula import Formula as Formula
 from .models.batches import choose_states as choose_states
 from .models.batches import fit_groups as fit_groups
 from .models.chain import MarkovChain as MarkovChain

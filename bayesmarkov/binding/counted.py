@@ -43,12 +43,12 @@ class Counted(Likelihood):
         return self._counted(self.encoded.rows, self.encoded.moves.codes)
 
     def _counted(self, rows: np.ndarray, moves: np.ndarray) -> Pairs:
-        space = self.model.space
+        space, weights = self.model.space, self.data.step_weights
         if self.order == 0:
-            counts = np.bincount(rows, minlength=space.size)[: space.size]
+            counts = np.bincount(rows, weights, space.size)[: space.size]
             seen = np.flatnonzero(counts)
             return Pairs(0 * seen, 0 * seen, seen, counts[seen].astype(float))
-        pairs = adjacent_pairs(self.contexts, self.encoded.offsets, space.size, moves)
+        pairs = adjacent_pairs(self.contexts, self.encoded.offsets, space.size, moves, weights)
         return pairs._replace(targets=space.shown[pairs.targets])
 
     @cached_property
@@ -74,7 +74,7 @@ class Counted(Likelihood):
         keep = ~opening | (not self.model.conditions)
         starts = np.where(opening | self.model.conditions, encoded.starts.codes[owners], -1)
         firsts = np.maximum(firsts, offsets[owners])
-        return merged(encoded, firsts[keep], ends[keep] + 1, starts[keep])
+        return merged(encoded, firsts[keep], ends[keep] + 1, starts[keep], self.data.step_weights)
 
     def counted_term(self, xp: Namespace, values: Tensors) -> Array:
         inputs = self.encoded.moves.inputs
@@ -88,7 +88,7 @@ class Counted(Likelihood):
     def conjugate(self) -> tuple[Parameter, ...] | None:
         initial, stretches = self.model.initial, self.stretches
         starts_stationary = isinstance(initial, Stationary) and len(stretches.rows)
-        if starts_stationary or not stretches.are_single_steps:
+        if starts_stationary or initial.predictors or not stretches.are_single_steps:
             return None
         updated = self.model.transition.updated(self.encoded.moves.inputs, self.pairs)
         if updated is None or not isinstance(initial, InitialRow):
@@ -106,8 +106,9 @@ class Counted(Likelihood):
         total = model.transition.log_evidence(encoded.moves.inputs, pairs)
         if isinstance(model.initial, InitialRow):
             starts = encoded.offsets[:-1]
-            starts = starts[(encoded.scored if scored is None else scored)[starts]]
-            firsts = np.bincount(encoded.rows[starts], minlength=model.space.size)
+            kept = (encoded.scored if scored is None else scored)[starts]
+            weights = None if self.data.weights is None else self.data.weights[kept]
+            firsts = np.bincount(encoded.rows[starts[kept]], weights, model.space.size)
             total += model.initial.row.log_evidence(firsts)
         return total
 
@@ -119,7 +120,8 @@ class Counted(Likelihood):
     def first_contexts(self) -> np.ndarray | None:
         """The share of sequences that start in each context, where the model is given those."""
         contexts, size = self.contexts, self.model.space.size
-        counts = np.bincount(contexts[self.encoded.given & (contexts >= 0)], minlength=size)
+        firsts, weights = self.encoded.given & (contexts >= 0), self.data.step_weights
+        counts = np.bincount(contexts[firsts], None if weights is None else weights[firsts], size)
         return counts / counts.sum()
 
     def require_possible(self) -> None:

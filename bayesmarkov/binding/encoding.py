@@ -68,9 +68,16 @@ def encode(
 
 
 def merged(
-    encoded: Encoded, firsts: np.ndarray, stops: np.ndarray, starts: np.ndarray
+    encoded: Encoded,
+    firsts: np.ndarray,
+    stops: np.ndarray,
+    starts: np.ndarray,
+    by_step: np.ndarray | None,
 ) -> Stretches:
-    """The runs ``firsts[i]:stops[i]``. Those that agree in all three indices become one."""
+    """The runs ``firsts[i]:stops[i]``. Those that agree in all three indices become one.
+
+    `by_step` has the weight of each step's sequence.
+    """
     moves, rows = encoded.moves.codes, encoded.rows
     keys = [
         (start, rows[first:stop].tobytes(), moves[first : stop - 1].tobytes())
@@ -78,6 +85,8 @@ def merged(
     ]
     groups = pd.factorize(np.fromiter(keys, object, len(keys)))[0]
     _, kept, weights = np.unique(groups, return_index=True, return_counts=True)
+    if by_step is not None:
+        weights = np.bincount(groups, by_step[firsts])
     lengths = (stops - firsts)[kept]
     offsets = np.append(0, lengths.cumsum())
     steps = np.arange(offsets[-1]) + np.repeat(firsts[kept] - offsets[:-1], lengths)

@@ -64,7 +64,7 @@ class Likelihood(ABC):
     def start(self, rng: np.random.Generator) -> Values:
         """Random but plausible values of the unknowns."""
         model, (guess, groups) = self.model, self.guess(rng)
-        values = {"initial": np.ones(len(model.states))}
+        values = model.initial.start(rng)
         values |= model.transition.start(guess / guess.sum(1)[:, None], rng)
         for channel, seen in zip(model.channels, self.encoded.observations, strict=True):
             values |= channel.start(rng, seen, groups)
@@ -96,7 +96,8 @@ class Marginalised(Likelihood):
     @cached_property
     def stretches(self) -> Stretches:
         offsets = self.encoded.offsets
-        return merged(self.encoded, offsets[:-1], offsets[1:], self.encoded.starts.codes)
+        starts, weights = self.encoded.starts.codes, self.data.step_weights
+        return merged(self.encoded, offsets[:-1], offsets[1:], starts, weights)
 
     @cached_property
     def symmetry(self) -> Symmetry:

@@ -22,6 +22,7 @@ from ..priors.named import Stated
 from ..priors.parameter import Array, Namespace, Parameter, Tensors, Values, lifted
 from ..transitions.transition import BoundTransition
 from .encoding import Encoded, encode
+from .pivot import Features
 
 KNOWN = "__known_state__"
 """The key of a hidden model's column of partly known states."""
@@ -54,7 +55,8 @@ class BoundModel:
         if isinstance(self.initial, Stationary) and "stationary" not in self.dims:
             raise ValueError(
                 "initial='stationary' needs one stationary distribution, but the transitions vary "
-                "or have several closed classes. Estimate or fix the initial distribution instead."
+                "by subject or have several closed classes. Estimate or fix the initial "
+                "distribution instead."
             )
 
     @property
@@ -124,6 +126,18 @@ class BoundModel:
             found |= component.derived(xp, values | found)
         return found
 
+    def features(self, values: Values) -> Features:
+        """Draws (D, ...) as they tell states apart.
+
+        An intercept counts at typical terms, since far from them it is mostly noise.
+        """
+        centred = dict(values)
+        for own in (x for component in self.components for x in component.predictors):
+            if own.baseline is None and (name := own.coefficients.name) in values:
+                centred[name] = np.array(values[name])
+                centred[name][..., 0] = values[name] @ own.centre
+        return Features.of(self.dims, centred)
+
     def _with_constants(self, values: Values, shape: tuple[int, ...]) -> Values:
         return {k: np.broadcast_to(x, shape + x.shape) for k, x in self.constants.items()} | values
 
@@ -157,7 +171,7 @@ class BoundModel:
         `starts` picks each sequence's initial row; -1 gives all states the weight 1.
         """
         n, initial = self.space.size, self.initial.table(xp, values, encoded.starts.inputs)
-        if starts.any():
+        if starts.any() or encoded.starts.size > 1:
             initial = _with_row(xp, initial, n, 1.0)[..., lifted(xp, "starts", starts), :]
         emitted = [
             _with_row(xp, channel.table(xp, values, seen.inputs), n, 0.0)

@@ -21,13 +21,16 @@ class Part(Marginalised):
     @cached_property
     def stretches(self) -> Stretches:
         offsets, starts = self.encoded.offsets, self.encoded.starts.codes
-        return merged(self.encoded, offsets[:-1], offsets[1:], np.where(self.inner, -1, starts))
+        starts, weights = np.where(self.inner, -1, starts), self.data.step_weights
+        return merged(self.encoded, offsets[:-1], offsets[1:], starts, weights)
 
 
 def part_of(likelihood: Likelihood, n_parameters: int) -> Part | None:
     """Evenly spread pieces of the data, if it is several times longer than a search needs."""
     wanted, data = max(_FEWEST_STEPS, _STEPS_PER_PARAMETER * n_parameters), likelihood.data
     if not isinstance(likelihood, Marginalised) or len(likelihood.stretches.rows) < 3 * wanted:
+        return None
+    if likelihood.model.initial.predictors:  # a piece's first row may lack those covariates
         return None
     length = wanted // _N_PIECES
     firsts = np.flatnonzero(data.positions % length == 0)

@@ -8,10 +8,13 @@ import numpy as np
 import pandas as pd
 
 from ..components.component import bound_type
+from ..components.formula import columns_of, formulas_in
 from ..data import VALUE, Sequences, read, unseen
 from ..data.arrays import read_array, require_one_reading
 from ..data.frames import Frame, as_frame
 from ..data.missing import missing_codes, without_codes
+from ..data.sequences import WEIGHT
+from ..data.weights import weight_column
 from ..emissions.categorical import Categorical
 from .model import KNOWN, Specification
 from .specification import emissions_of
@@ -34,6 +37,8 @@ class DataKeywords(TypedDict, total=False):
     missing : value or list of values, optional
         Codes that stand for gaps, such as -999 or "NA". Common codes are otherwise refused;
         ``missing=()`` says that they are real.
+    weights : column name, or a number for each sequence, optional
+        How many times each sequence counts.
     """
 
     value: Hashable | list[Hashable]
@@ -42,6 +47,7 @@ class DataKeywords(TypedDict, total=False):
     step: object
     known_state: object
     missing: object
+    weights: object
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +72,8 @@ class Reader:
     def held(self) -> tuple[Hashable, ...]:
         """The columns that keep their value into the future, such as a subject's id."""
         holds = bound_type(self.specification.transition).holds_columns
-        return self.transition_columns if holds else ()
+        groups = (name for x in formulas_in(self.specification) for name in x.groups)
+        return tuple(dict.fromkeys([*(self.transition_columns if holds else ()), *groups]))
 
     @property
     def observed(self) -> list[Hashable]:
@@ -74,9 +81,13 @@ class Reader:
         return [name for key in keys for name in (key if isinstance(key, tuple) else [key])]
 
     @property
-    def covariates(self) -> list[Hashable]:
+    def _by_step(self) -> list[Hashable]:
         emitted = (name for x in emissions_of(self.specification).values() for name in x.columns)
-        return list(dict.fromkeys([*self.transition_columns, *emitted]))
+        return [*self.transition_columns, *emitted]
+
+    @property
+    def covariates(self) -> list[Hashable]:
+        return list(dict.fromkeys([*self._by_step, *columns_of(self.specification.initial)]))
 
     @property
     def keys(self) -> list[Hashable]:
@@ -112,8 +123,8 @@ class Reader:
     ) -> dict[str, Any]:
         if frame is None:
             return {"missing": self.keywords.get("missing")} | given
-        # Known states are optional, and so are ids and times beside covariates alone.
-        optional = ["known_state"] + ["sequence", "time"] * (observations != "required")
+        # Known states and weights are optional, and so are ids and times beside covariates alone.
+        optional = ["known_state", "weights"] + ["sequence", "time"] * (observations != "required")
         offered, given = (
             (self.keywords | given, {}) if observations == "future" else (self.keywords, given)
         )
@@ -132,6 +143,7 @@ class Reader:
         value: object = None,
         known_state: object = None,
         missing: object = None,
+        weights: object = None,
         **placing: Any,
     ) -> Sequences:
         emissions, observed = emissions_of(self.specification), self.observed
@@ -147,7 +159,16 @@ class Reader:
             and (frame is None or frame.has(value if VALUE in observed else observed))
         )
         varying = [key for key in self.covariates if key not in self.held]
-        carried = varying[:] if observations == "future" else self.covariates
+        carried = self.covariates
+        if observations == "future":  # which needs no covariate that only starts a sequence
+            needed = set(self._by_step) - set(self.held)
+            carried = [key for key in carried if key in needed or (frame and frame.has(key))]
+        if weights is not None and isinstance(weights, str | int) != (frame is not None):
+            raise ValueError(
+                "With a frame, weights must name one of its columns. With a list of sequences, it "
+                "is a number for each."
+            )
+        carried += [weights] * (weights is not None and frame is not None)
         carried += [key for key in observed if key != VALUE and present]
         named = frame is not None and known_state is not None and isinstance(known_state, Hashable)
         carried += [known_state] * named
@@ -168,9 +189,9 @@ class Reader:
             data,
             value=value if present else None,
             missing=codes,
-            columns=carried,
+            columns=list(dict.fromkeys(carried)),
             observed=observed,
-            covariates=varying,
+            covariates=[key for key in varying if key in carried],
             vector=vector,
             irregular=self.irregular,
             **placing,
@@ -189,5 +210,7 @@ class Reader:
                 )
         if known_state is not None:
             columns[KNOWN] = without_codes(columns[KNOWN], codes or (), "known_state")
+        if weights is not None:
+            columns[WEIGHT] = weight_column(found, weights, named=frame is not None)
         sources = found.sources | {KNOWN: known_state if named else "known_state"}
         return replace(found, columns=columns, sources=sources)

@@ -87,12 +87,11 @@ def sort_key(model: BoundModel, values: Values) -> tuple[str, np.ndarray]:
     everything = model.constants | values
     locations = ((x.location_name, x.location(everything)) for x in model.channels)
     # Where no location differs between states, another parameter of the emissions decides.
-    emitted = [p.name for channel in model.channels for p in channel.parameters]
-    others = ((k, values[k]) for k in emitted if k in values and model.dims[k] == ("state",))
+    others = (pair for channel in model.channels for pair in channel.traits(everything))
     for name, key in chain(locations, others):
         if key is not None and key.ndim == 2 and np.ptp(key, axis=1).any():
             return name, key
-    own = {p.name: Features.of(model.dims, {p.name: values[p.name]}).own for p in model.unknowns}
+    own = {p.name: model.features({p.name: values[p.name]}).own for p in model.unknowns}
     name = max(own, key=lambda k: (own[k].size > 0, k != "initial"))
     return name, own[name][..., 0] if own[name].size else np.zeros((len(own[name]), 1))
 
@@ -107,7 +106,7 @@ def relabelled(model: BoundModel, symmetry: Symmetry, values: Values, placed: Pl
     orders, key = placed.orders.copy(), sort_key(model, values)[1]
     if np.ptp(placed.modes):
         names = [p.name for x in model.channels for p in x.parameters if p.name in values]
-        emitted = Features.of(model.dims, {name: values[name] for name in names} or values).own
+        emitted = model.features({name: values[name] for name in names} or values).own
         emitted = emitted if emitted.size else key[..., None]
         # The mean position of a symbol says little of what a state emits.
         traits = key[..., None] if model.channels[0].labels is None else emitted

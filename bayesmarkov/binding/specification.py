@@ -43,7 +43,9 @@ def bind(
         initial, channels = specification.initial, []
         for key, emission in emissions.items():
             if isinstance(key, tuple) and not bound_type(emission).vector:
-                raise ValueError(f"The columns {key} need one emission each, or MvNormal.")
+                raise ValueError(
+                    f"The columns {key} need one emission each, MvNormal or Independent."
+                )
             channels.append(bound_type(emission)(emission, binding, key, prefix_of(key)))
         if KNOWN in data.columns:
             channels.append(KnownStates(KNOWN, Contexts(binding.states, 1)))
@@ -62,6 +64,10 @@ def bind(
         channels = [KnownStates(VALUE, space, conditioned=initial is None)]
     transition = bound_type(specification.transition)(specification.transition, binding)
     model = BoundModel(
-        specification, defaults, bound_initial(initial, binding), transition, tuple(channels)
+        specification,
+        defaults,
+        bound_initial(initial, binding, transition),
+        transition,
+        tuple(channels),
     )
     return likelihood_of(model, data)

@@ -19,6 +19,9 @@ from .space import StateSpace
 type Inputs = dict[str, np.ndarray]
 """What a table depends on besides parameters, by name. The first axis runs over its entries."""
 
+type AtRows = dict[str, tuple[tuple[str, ...], np.ndarray]]
+"""By name: the dimensions, and draws (D, *dimensions, rows) whose axes may have length 1."""
+
 
 class Index(NamedTuple):
     """The distinct `inputs` in some data, and which of them each step or sequence has."""
@@ -49,7 +52,7 @@ def distinct(inputs: Inputs, steps: np.ndarray, n_steps: int, elsewhere: int) ->
         return Index({k: np.zeros((size, *x.shape[1:]), x.dtype) for k, x in inputs.items()}, codes)
     for array in inputs.values():
         for column in np.atleast_2d(array.T):
-            ranks, values = pd.factorize(column, sort=True)
+            ranks, values = pd.factorize(column, sort=True, use_na_sentinel=False)
             key = pd.factorize(key * len(values) + ranks, sort=True)[0]
     examples = np.empty(key.max() + 1, np.int64)
     examples[key], codes[steps] = np.arange(len(key)), key
@@ -84,12 +87,22 @@ class Component(ABC):
 
     parameters: tuple[Parameter, ...] = ()
 
+    predictors: tuple[Any, ...] = ()  # each `Predictor` with a formula on which its table depends
+
     @property
-    def coords(self) -> Mapping[str, Labels]:
+    def coords(self) -> dict[str, Labels]:
         """Labels along the parameters' dimensions other than states."""
-        return {}
+        return {k: x for own in self.predictors for k, x in own.coords.items()}
+
+    def inputs_at(self, data: Sequences, steps: np.ndarray) -> Inputs:
+        """What its table depends on at `steps`, besides observations."""
+        return {k: x for own in self.predictors for k, x in own.inputs(data, steps).items()}
 
     derived_dims: Mapping[str, tuple[str, ...]] = MappingProxyType({})
+
+    def at(self, values: Tensors, rows: Sequences) -> AtRows:
+        """What it describes in the user's terms, at each of the `rows` whose covariates it has."""
+        return {}
 
     def derived(self, xp: Namespace, values: Tensors) -> Tensors:
         """Functions of the parameters that are reported beside them, as in `derived_dims`."""

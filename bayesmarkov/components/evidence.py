@@ -39,7 +39,7 @@ class Moves:
         if codes is None or order == 1:
             return self.between_states
         if order == 0:
-            return np.bincount(codes + 1, minlength=n + 1)[None, 1:].astype(float)
+            return np.bincount(codes + 1, data.step_weights, n + 1)[None, 1:].astype(float)
         pairs = data.successions(codes, space.states, order)
         return pairs._replace(targets=space.shown[pairs.targets]).table((space.size, n))
 
@@ -81,5 +81,5 @@ def first_states(binding: Binding) -> Evidence:
     data, n, codes = binding.data, len(binding.states), binding.seen_states
     if codes is None:
         return Evidence(lambda: np.full(n, len(data.names) / n), concentration.for_hidden_start)
-    counts = np.bincount(codes[data.offsets[:-1]] + 1, minlength=n + 1)[1:].astype(float)
+    counts = np.bincount(codes[data.offsets[:-1]] + 1, data.weights, n + 1)[1:].astype(float)
     return Evidence(lambda: counts, lambda free: concentration.for_tallies(counts, free))

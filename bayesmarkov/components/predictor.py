@@ -1,183 +1,129 @@
 """A parameter that may depend on the data: a link applied to a baseline and a sum of terms."""
 
-import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from ..data import Sequences
 from ..data.aligned import STATE_DIMS, Labels
-from ..data.covariates import Covariates, is_constant
 from ..priors.defaults import Standardised
 from ..priors.domains import REAL
-from ..priors.entries import spread, stated_parameter
-from ..priors.mapped import Mapped, positions_in, scattered
-from ..priors.named import Named, Stated, are_numbers
-from ..priors.parameter import Array, Namespace, Parameter, Tensors, lifted
-from .component import Binding
-
-type Link = Callable[[Namespace, Array, Array], Array]
-"""Gives a parameter from its baseline and the sum of the terms' effects."""
-
-_WIDTH = 2.5
-_DEGREES_OF_FREEDOM = 5.0  # tails that large effects can reach, with a variance under separation
-_EXTREME = 10.0  # in median absolute deviations
-_ROUNDING = 1e-14
-
-
-def additive(xp: Namespace, baseline: Array, effect: Array) -> Array:
-    return baseline + effect
-
-
-def multiplicative(xp: Namespace, baseline: Array, effect: Array) -> Array:
-    return baseline * xp.exp(xp.clip(effect, -300, 300))
-
-
-class Terms:
-    """A formula's terms, and then a column's own `lags`.
-
-    Levels, transforms and the centre are learned from the steps `used`, and kept in the binding's
-    defaults under `owner`. Levels of `fixed` coefficients are all that the data declares.
-    """
-
-    def __init__(
-        self,
-        owner: str,
-        binding: Binding,
-        formula: str | None,
-        used: np.ndarray,
-        fixed: bool,
-        lags: int = 0,
-    ) -> None:
-        self.owner, self.lags, self._defaults = owner, lags, binding.defaults
-        learned = self._defaults.transforms.get(owner)
-        self.covariates = Covariates(formula, binding.data, None if fixed else used, learned)
-        self._defaults.transforms[owner] = self.covariates.learned
-        self.names = (*self.covariates.terms, *(f"lag {n + 1}" for n in range(lags)))
-
-    def lagged(self, data: Sequences, y: np.ndarray) -> np.ndarray:
-        """(T, lags), with NaN where a lag is a gap or precedes its sequence."""
-        found = np.full((len(y), self.lags), np.nan)
-        for lag in range(1, min(self.lags + 1, len(y))):
-            found[lag:, lag - 1] = np.where(data.positions[lag:] >= lag, y[:-lag], np.nan)
-        return found
-
-    def at(self, data: Sequences, steps: np.ndarray) -> np.ndarray:
-        """The formula's terms (len(steps), terms), in their own units."""
-        return self.covariates.matrix(data, steps)
-
-    def centre(self, x: np.ndarray) -> np.ndarray:
-        """The typical value of each term, given all their values `x` in the fitted data."""
-        centre = self._defaults.centre(
-            self.owner, lambda: x[self._ordinary(x)].mean(0) if len(x) else np.zeros(x.shape[1])
-        )
-        return spread(centre, (len(self.names),), "The centre of the terms")
-
-    def default_prior(
-        self, data: Sequences, steps: np.ndarray, x: np.ndarray, width: float = _WIDTH
-    ) -> Standardised:
-        """For the coefficients of `x`, the terms at `steps`, whose effects are about `width`."""
-        self.covariates.require_varying(data, steps)
-        prior = Named("StudentT", (_DEGREES_OF_FREEDOM, 0.0, width))
-        return Standardised(prior, self.basis(x, width))
-
-    def basis(self, x: np.ndarray, width: float) -> np.ndarray:
-        """Rows of coefficients that each have an effect of about 1, or for a lag 1 / `width`."""
-        n = x.shape[1] - self.lags
-        basis = np.diag([1.0] * n + [1 / width] * self.lags)
-        if len(x) and n:
-            basis[:n, :n] = _standardising(x[:, :n], self._ordinary(x))
-        return basis
-
-    def _ordinary(self, x: np.ndarray) -> np.ndarray:
-        """The rows of `x` in which no covariate is extreme.
-
-        Products and powers are judged by their covariates' own terms where the formula has those,
-        because which of their values look extreme depends on the origin.
-        """
-        names, ordinary = self.covariates.terms, np.ones(len(x), bool)
-        patterns = [rf"(?<!\w){re.escape(str(c))}(?!\w)" for c in self.covariates.columns]
-        reads = [{p for p in patterns if re.search(p, name)} for name in names]
-        simple = [not re.search("[:*]", name) for name in names]
-        covered = {p for own, alone in zip(reads, simple, strict=True) if alone for p in own}
-        for j in range(len(names)):
-            if simple[j] or reads[j] - covered:
-                ordinary &= ~_is_extreme(x[:, j])
-        # Many skewed covariates can leave too few rows to learn their correlations from.
-        return ordinary | (ordinary.sum() <= 2 * len(names))
-
-
-def _is_extreme(x: np.ndarray) -> np.ndarray:
-    """Values at the median do not count towards the spread, so a rare level is not extreme."""
-    deviations = np.abs(x - np.median(x))
-    moved = deviations[deviations > 0]
-    # The margin keeps rounding from deciding for whole numbers that lie just on the limit.
-    return deviations > (_EXTREME + 1e-6) * (np.median(moved) if len(moved) else 0.0)
-
-
-def _standardising(x: np.ndarray, ordinary: np.ndarray) -> np.ndarray:
-    """Row j gives what is left of term j after the earlier terms, on a scale of 1.
-
-    Shifting a covariate adds only earlier terms to its interactions and powers, so what is left
-    of them stays the same. Terms are compared in the `ordinary` rows.
-    """
-    centred = np.column_stack([np.ones(len(x)), x - x[ordinary].mean(0)])
-    sizes = np.append(1.0, np.abs(x[ordinary]).max(0))
-    # Gram-Schmidt on the triangular factor, whose columns have the terms' inner products.
-    root = np.linalg.qr(centred[ordinary], mode="r").T / np.sqrt(ordinary.sum())
-    basis, weights = np.eye(len(sizes)), np.zeros(len(sizes))
-    for j in range(len(sizes)):
-        for _ in range(2):  # the second pass removes the rounding error of the first
-            shares = root[:j] @ root[j] * weights[:j]
-            root[j] -= shares @ root[:j]
-            basis[j] -= shares @ basis[:j]
-        if (left := np.linalg.norm(root[j])) > _ROUNDING * np.abs(basis[j]) @ sizes:
-            weights[j] = left**-2
-    residuals, basis = centred @ basis[1:].T, basis[1:, 1:]
-    # A term with nothing left may still have something in the other rows. If not, it is collinear.
-    in_all = _reach(residuals)
-    collinear = in_all <= 100 * _ROUNDING * np.abs(basis) @ np.abs(x).max(0)
-    otherwise = np.where(collinear, scales(x), in_all)
-    return basis / np.where(weights[1:] > 0, _reach(residuals[ordinary]), otherwise)[:, None]
-
-
-def _reach(residuals: np.ndarray) -> np.ndarray:
-    """The sd, or more where a rare level would otherwise get a prior of enormous width."""
-    return np.maximum(residuals.std(0), np.abs(residuals).max(0) / 3)
-
-
-def scales(x: np.ndarray) -> np.ndarray:
-    return np.where(is_constant(x), 1.0, x.std(0))
+from ..priors.entries import Constant, spread, stated_parameter
+from ..priors.mapped import Mapped
+from ..priors.named import Stated, are_numbers
+from ..priors.parameter import Array, Namespace, Parameter, Tensors, Values, lifted
+from ..priors.tied import Sets
+from .component import Inputs, distinct
+from .links import IDENTITY, Link
+from .terms import Terms
+from .varying import Varying, times
 
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
-    """``link(baseline, coefficients . (x - origin))`` for each state or move.
+    """For each state or move, the `baseline` moved by ``coefficients . (x - origin)`` and by the
+    `varying` terms, on the scale of the `link`.
 
-    Without coefficients it is a constant, and without a baseline that is 1.
+    Without `terms` it is a constant. Without a baseline the first coefficient is the intercept,
+    and x starts with a 1. Its inputs are x and the columns z of the varying terms, after `key`.
     """
 
     baseline: Parameter | None
     coefficients: Parameter | None = None
-    link: Link = additive
+    link: Link = IDENTITY
     origin: np.ndarray | float = 0.0
+    terms: Terms | None = None
+    centre: np.ndarray = field(default_factory=lambda: np.zeros(0))  # the typical x
+    varying: tuple[Varying, ...] = ()
+    key: str = ""
+    bounds: tuple[np.ndarray, np.ndarray] | None = None  # by cell
 
     @property
     def parameters(self) -> tuple[Parameter, ...]:
-        return tuple(x for x in (self.baseline, self.coefficients) if x is not None)
+        fixed = (x for x in (self.baseline, self.coefficients) if x is not None)
+        return (*fixed, *(p for x in self.varying for p in x.parameters))
 
-    def __call__(self, xp: Namespace, values: Tensors, x: np.ndarray | None = None) -> Array:
-        """(..., states or moves, entries) at terms `x` (entries, terms). Axes may have length 1."""
-        baseline = 1.0 if self.baseline is None else by_state(values, self.baseline)[..., None]
-        if self.coefficients is None or x is None:
-            return baseline
-        weights = by_state(values, self.coefficients)
-        terms = lifted(xp, f"{self.coefficients.name}_terms", (x - self.origin).T)
-        if xp is np or weights.ndim == 2:
-            return self.link(xp, baseline, weights @ terms)
-        n = weights.shape[0]  # a product of two matrices compiles better than a batch of them
-        return self.link(xp, baseline, (weights.reshape((n * n, -1)) @ terms).reshape((n, n, -1)))
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Of the coefficients."""
+        return ("Intercept",) * (self.baseline is None) + (self.terms.names if self.terms else ())
+
+    @property
+    def coords(self) -> dict[str, Labels]:
+        own = {} if self.coefficients is None else {self.coefficients.dims[-1]: self.names}
+        return own | {k: x for part in self.varying for k, x in part.coords.items()}
+
+    def can_read(self, data: Sequences) -> bool:
+        return self.terms is None or self.terms.design.covariates <= data.columns.keys()
+
+    def inputs(self, data: Sequences, steps: np.ndarray) -> Inputs:
+        if self.terms is None:
+            return {}
+        x = self.terms.at(data, steps)
+        x = np.column_stack([np.ones(len(x)), x]) if self.baseline is None else x
+        z = {f"{self.key}z": self.terms.design.extras(data, steps)} if self.varying else {}
+        return {f"{self.key}x": x} | z
+
+    def __call__(self, xp: Namespace, values: Tensors, inputs: Inputs | None = None) -> Array:
+        """(..., *cells, entries), with an axis for states in any case. Axes may have length 1.
+
+        Where `inputs` lack its own, terms are typical and there are no smooths or group effects.
+        """
+        if self.coefficients is None and not self.varying:
+            assert self.baseline is not None
+            return by_state(values, self.baseline)[..., None]
+        own = {k: x for k in "xz" if (x := (inputs or {}).get(self.key + k)) is not None}
+        if xp is np or not own or not (n := len(own["x"])):
+            return self._at(xp, values, own)
+        kinds, codes, _ = distinct(own, np.arange(n), n, 0)
+        if 2 * len(kinds["x"]) > n:
+            return self._at(xp, values, own)
+        return self._at(xp, values, kinds)[..., lifted(xp, f"{self.key}kinds", codes)]
+
+    def _at(self, xp: Namespace, values: Tensors, own: Inputs) -> Array:
+        effects = [part(xp, values, own["z"]) for part in self.varying if "z" in own]
+        if self.coefficients is not None:
+            name, x = self.coefficients.name, own.get("x", self.centre) - self.origin
+            terms = lifted(xp, f"{name}_terms", x.T)
+            # PyTensor broadcasts only along an axis that it knows to have length 1.
+            if x.ndim == 1:
+                effects.append((values[name] * terms).sum(-1)[..., None])
+            else:
+                effects.append(times(xp, values[name], terms))
+        if self.baseline is not None and not effects:
+            return by_state(values, self.baseline)[..., None]
+        value = self.link.inverse(xp, sum(effects[1:], effects[0]))
+        if self.bounds is not None:
+            low, high = (lifted(xp, f"{self.key}bound", x)[..., None] for x in self.bounds)
+            value = xp.clip(value, low, high)
+        assert self.terms is not None
+        if not set(cells := self.terms.layout.axes) & set(STATE_DIMS):
+            value = value[(..., None, *[slice(None)] * (len(cells) + 1))]
+        if self.baseline is None:
+            return value
+        baseline = by_state(values, self.baseline)[..., None]
+        return baseline + value if self.link == IDENTITY else baseline * value
+
+    def start(self, rng: np.random.Generator) -> Values:
+        """Slight effects, from which to search for modes."""
+        values = {k: x for part in self.varying for k, x in part.start(rng).items()}
+        if (weights := self.coefficients) is not None:
+            values[weights.name] = weights.draw(rng) / 10
+        return values
+
+    def start_at(self, typical: np.ndarray, rng: np.random.Generator) -> Values:
+        """Likewise, with the intercept that gives the `typical` values (*cells)."""
+        values = self.start(rng)
+        if self.baseline is not None:
+            return values | {self.baseline.name: typical}
+        assert self.coefficients
+        assert self.terms
+        weights, offsets = values[self.coefficients.name], self.terms.is_offset
+        weights[..., 1:][..., offsets] = self.terms.labels[..., offsets] >= 0
+        with np.errstate(all="ignore"):
+            weights[..., 0] += self.link.of(np, typical) - weights @ self.centre
+        return values
 
 
 def by_state(values: Tensors, parameter: Parameter) -> Array:
@@ -188,50 +134,74 @@ def by_state(values: Tensors, parameter: Parameter) -> Array:
 
 
 def coefficients(
-    name: str,
-    given: Stated,
-    axes: dict[str, Labels],
-    cells: np.ndarray | None = None,
-    centre: np.ndarray | None = None,
+    name: str, given: Stated, terms: Terms, dim: str, centre: np.ndarray | None = None
 ) -> Parameter:
-    """Coefficients in the terms' own units, along the last of `axes`. They are 0 outside `cells`.
+    """Coefficients in the terms' own units, along `dim`.
 
-    With a `centre`, the first term is the intercept, and its default prior holds there.
+    With a `centre`, the first is the intercept, and its default prior holds there. What is `given`
+    has no entries for offsets.
     """
-    *shape, n = map(len, axes.values())
-    if are_numbers(given) and np.ndim(given) and np.shape(given)[-1] not in (1, n) and n > 1:
+    first = int(centre is not None)
+    names = ("Intercept",) * first + terms.names
+    labels = np.concatenate([terms.by_name[None][..., None][..., :first], terms.labels], -1)
+    is_offset, n = np.append(np.zeros(first, bool), terms.is_offset), len(names)
+    axes = terms.layout.axes | {dim: names}
+    stated = axes | {dim: tuple(x for x, out in zip(names, is_offset, strict=True) if not out)}
+    wanted = len(stated[dim])
+    if isinstance(given, Mapping) and not given.keys() <= set(names):
+        raise ValueError(
+            f"coefficients must be an array over ({', '.join(axes)}), or a dict by the terms "
+            f"{list(stated[dim])}."
+        )
+    if are_numbers(given) and np.ndim(given) and np.shape(given)[-1] not in (1, wanted) and n > 1:
         raise ValueError(
             f"coefficients has {np.shape(given)[-1]} terms, but the formula gives "
-            f"{list([*axes.values()][-1])}. If the data lacks a level, declare it in a pandas "
-            "Categorical."
+            f"{list(stated[dim])}. If the data lacks a level, declare it in a pandas Categorical."
         )
-    basis, remark, first = np.eye(n), "", int(centre is not None)
+    basis, remark, offsets = np.eye(n), "", 1.0 * is_offset * (labels >= 0)
+    sets = Sets.along(np.where(is_offset, -1, labels))
     if isinstance(given, Standardised):
         basis[first:, first:] = spread(given.basis, (n - first,) * 2, "The basis of the terms")
         if centre is not None:
             basis[1:, 0] = -basis[1:, 1:] @ centre
         given, remark = given.prior, " on standardised covariates"
-    elif cells is None:
+    elif sets.firsts.all():
         return stated_parameter(name, given, axes, REAL)
-    mask = np.broadcast_to(True if cells is None else cells[..., None], (*shape, n))
-    free = stated_parameter(f"{name}_free", given, axes, REAL, mask)
+    elif are_numbers(given):
+        _require_equal(stated_parameter(name, given, stated, REAL), sets, ~is_offset)
+    if not sets.used.any():
+        return Constant(name, tuple(axes), offsets @ basis)
+    free = stated_parameter(f"{name}_free", given, stated, REAL, sets.firsts[..., ~is_offset])
     return Mapped(
         name,
         tuple(axes),
         (free,),
         _placed,
         _picked,
-        (positions_in(mask), 1.0 * mask, basis),
-        scattered(free.fingerprint(), mask),
+        (sets.positions, 1.0 * sets.used, offsets, basis, 1.0 * sets.firsts),
+        np.append(sets.marks(free.fingerprint()), offsets[..., None], -1),
         free.describe() + remark,
     )
 
 
-def _placed(xp: Namespace, free: Array, positions: Array, mask: Array, basis: Array) -> Array:
-    return ((free[..., positions] * mask)[..., None] * basis).sum(-2)
+def _require_equal(stated: Parameter, sets: Sets, kept: np.ndarray) -> None:
+    value, (positions, used, firsts) = np.asarray(stated.constant), (x[..., kept] for x in sets)
+    if (value[firsts][positions[used]] != value[used]).any():
+        raise ValueError("coefficients differ where shared= says that they are one. Correct them.")
 
 
-def _picked(
-    value: np.ndarray, _: np.ndarray, mask: np.ndarray, basis: np.ndarray
-) -> tuple[np.ndarray]:
-    return ((value @ np.linalg.inv(basis))[..., mask > 0],)
+def _placed(
+    xp: Namespace,
+    free: Array,
+    positions: Array,
+    used: Array,
+    offsets: Array,
+    basis: Array,
+    _: Array,
+) -> Array:
+    return ((free[..., positions] * used + offsets)[..., None] * basis).sum(-2)
+
+
+def _picked(value: np.ndarray, *constants: np.ndarray) -> tuple[np.ndarray]:
+    *_, basis, firsts = constants
+    return ((value @ np.linalg.inv(basis))[..., firsts > 0],)

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from .columns import first, listing
-from .formula import LEARNING, columns_in, parse
+from .formula import LEARNING, Parsed, columns_in, parse
 from .labels import match
 from .limits import require_room
 from .numeric import as_number
@@ -43,19 +43,21 @@ class Covariates:
     """A formula, with the levels and scalings that it has `learned` from data.
 
     They come from the steps `used`; without those, as for known coefficients, levels are all that
-    a column holds or declares. `terms` leaves out the intercept.
+    a column holds or declares. `terms` leaves out the intercept, and `sources` has the factors
+    of each.
     """
 
     def __init__(
         self,
-        formula: str | None,
+        formula: Parsed | str | None,
         data: Sequences,
         used: np.ndarray | None,
         learned: Learned | None = None,
     ) -> None:
-        self._formula, self.learned = parse(formula), deepcopy(learned or {})
-        self.columns = self._formula.columns
+        self._formula = formula if isinstance(formula, Parsed) else parse(formula)
+        self.columns, self.learned = self._formula.own_columns, deepcopy(learned or {})
         self.terms: tuple[str, ...] = ()
+        self.sources: tuple[frozenset[str], ...] = ()
         if not self.columns:
             return
         steps = np.arange(data.n_steps) if used is None or not len(used) else used
@@ -211,6 +213,9 @@ class Covariates:
             return name + (f"[{found[2]}{levels[int(part)] if levels else part}]" if part else "")
 
         matrix = pd.DataFrame(matrix.__wrapped__).drop(columns="Intercept")
+        self.sources = tuple(
+            frozenset(names[int(i)] for i in re.findall(r"f(\d+)", x)) for x in matrix.columns
+        )
         return matrix.rename(columns=lambda x: re.sub(r"f(\d+)(?:\[(T\.|)(\d+)\])?", named, x))
 
 

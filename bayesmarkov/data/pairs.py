@@ -31,7 +31,11 @@ def contexts(codes: np.ndarray, offsets: np.ndarray, n_states: int, order: int) 
 
 
 def adjacent_pairs(
-    codes: np.ndarray, offsets: np.ndarray, n_states: int, moves: np.ndarray | None = None
+    codes: np.ndarray,
+    offsets: np.ndarray,
+    n_states: int,
+    moves: np.ndarray | None = None,
+    weights: np.ndarray | None = None,
 ) -> Pairs:
     """Count `codes` (T,), which are -1 at gaps. ``moves[t]`` is the kind of move out of step t."""
     base = n_states + 1  # codes are shifted up by 1, so that a gap (-1) becomes 0
@@ -42,7 +46,11 @@ def adjacent_pairs(
     if moves is not None and n_kinds > 1:
         cells += np.multiply(moves[:-1], base**2, dtype=np.int64)
     cells[offsets[1:-1] - 1] = 0
-    if n_kinds * base**2 <= len(cells):
+    counts: np.ndarray
+    if weights is not None:
+        cells, index = np.unique(cells, return_inverse=True)
+        counts = np.bincount(index, weights[:-1], len(cells))
+    elif n_kinds * base**2 <= len(cells):
         counts = np.bincount(cells)
         cells, counts = np.flatnonzero(counts), counts[counts > 0]
     else:

@@ -27,6 +27,9 @@ from bayesmarkov.data.pairs import Pairs, adjacent_pairs, contexts
 VALUE = "__value__"
 """The key of the observed values in `Sequences.columns`, whatever their name in the source."""
 
+WEIGHT = "__weight__"
+"""The key of the column that says how many times each step's sequence counts."""
+
 
 @dataclass(frozen=True, eq=False)
 class Sequences:
@@ -80,6 +83,17 @@ class Sequences:
         return np.arange(self.n_steps) - np.repeat(self.offsets[:-1], self.lengths)
 
     @cached_property
+    def weights(self) -> np.ndarray | None:
+        """How many times each sequence counts, shape (N,), if that was given."""
+        if WEIGHT not in self.columns:
+            return None
+        return np.asarray(self.columns[WEIGHT][self.offsets[:-1]], float)
+
+    @property
+    def step_weights(self) -> np.ndarray | None:
+        return None if self.weights is None else np.repeat(self.weights, self.lengths)
+
+    @cached_property
     def _found(self) -> dict[Hashable, Coded]:
         """Columns coded by their own labels, which a model then declares."""
         return {}
@@ -91,11 +105,13 @@ class Sequences:
     def successions(self, codes: np.ndarray, states: tuple[Hashable, ...], order: int = 1) -> Pairs:
         """Counts of the moves between contexts of the values' `codes`, with the gaps closed up."""
         if (states, order) not in self._successions:
-            offsets, n = self.offsets, len(states)
+            offsets, n, weights = self.offsets, len(states), self.step_weights
             if len(codes) and codes.min() < 0:
                 seen = np.flatnonzero(codes >= 0)
                 codes, offsets = codes[seen], np.unique(seen.searchsorted(offsets))
-            pairs = adjacent_pairs(contexts(codes, offsets, n, order), offsets, n**order)
+                weights = None if weights is None else weights[seen]
+            wholes = contexts(codes, offsets, n, order)
+            pairs = adjacent_pairs(wholes, offsets, n**order, weights=weights)
             self._successions[states, order] = pairs
         return self._successions[states, order]
 
@@ -137,10 +153,19 @@ class Sequences:
     def require_filled(self, key: Hashable, missing: np.ndarray, needed: np.ndarray) -> None:
         """Refuse a covariate that is `missing` (T,) at any of the steps `needed`."""
         if len(lacking := needed[missing[needed]]):
+            way_out = (
+                f"Fill it in, or drop those rows with frame.dropna(subset=[{key!r}]). In discrete "
+                "time, split the sequence there, or close it up with step='row'."
+            )
+            if self.rows is not None and self.rows[lacking[0]] < 0:
+                way_out = (
+                    "The data has no such row. A forecast takes future covariates as future=, and "
+                    "a simulation as data=. For a skipped time, add its row, split the sequence "
+                    "there, or close it up with step='row'."
+                )
             raise ValueError(
                 f"The covariate {key!r} is missing at {self.row(lacking[0])} ({len(lacking):,} of "
-                f"{len(needed):,} steps that need it). Fill it in; a forecast takes "
-                "future covariates as future=, and a simulation as data=."
+                f"{len(needed):,} steps that need it). {way_out}"
             )
 
     def subject(self, key: Hashable = VALUE) -> str:
@@ -207,7 +232,8 @@ class Sequences:
         codes = codes[np.maximum.accumulate(np.where(inserted, 0, np.arange(self.n_steps)))]
         if codes.min() < 0:
             raise ValueError(
-                f"by= column {key!r} is missing at {self.row(int(codes.argmin()))}. Fill it in."
+                f"The grouping column {key!r} is missing at {self.row(int(codes.argmin()))}. "
+                "Fill it in."
             )
         return codes, ids
 

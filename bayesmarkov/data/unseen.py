@@ -156,7 +156,8 @@ def _require_next(given: pd.Index, expected: pd.Index, step: Any) -> None:
     if wrong.any():
         raise ValueError(
             f"future has the time {given[wrong][0]} where the next one is {expected[wrong][0]}. "
-            "Give the steps that follow each sequence, or leave out the time column."
+            "Give the steps that follow every sequence, or leave out the time column: the rows of "
+            "one sequence serve all."
         )
 
 

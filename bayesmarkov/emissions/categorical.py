@@ -7,14 +7,15 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from ..components.component import Binding, Index, Inputs, binds
+from ..components.component import Binding, Index, Inputs, binds, distinct
+from ..components.formula import Formula
 from ..data import Sequences, check_labels
 from ..data.aligned import Labels
-from ..priors.concentration import for_symbols
-from ..priors.dirichlet import Dirichlet, Evidence, stated_rows
+from ..priors.dirichlet import Dirichlet
 from ..priors.named import Stated
-from ..priors.parameter import Array, Namespace, Tensors, Values
-from .channel import Channel, Emission, Groups
+from ..priors.parameter import Array, Namespace, Tensors, Values, lifted
+from .channel import Emission, Groups
+from .shares import ShareChannel
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,8 +24,9 @@ class Categorical(Emission):
 
     Parameters
     ----------
-    prior : Dirichlet or (state, symbol) matrix
-        On the rows of the matrix `emission`. A matrix fixes them.
+    prior : Dirichlet, (state, symbol) matrix or formula
+        On the rows of the matrix `emission`. A matrix fixes them. A formula gives the log odds of
+        each symbol against the first.
     symbols : labels, optional
         Every possible symbol, in order. By default those in the data, sorted; for a fixed
         matrix, its column labels or 0 to M - 1.
@@ -39,7 +41,8 @@ class Categorical(Emission):
 
     def __post_init__(self) -> None:
         prior, symbols = deepcopy(self.prior), self.symbols
-        if not isinstance(prior, Dirichlet):
+        prior = Formula(prior) if isinstance(prior, str) else prior
+        if not isinstance(prior, Dirichlet | Formula):
             prior = pd.DataFrame.from_dict(prior, "index") if isinstance(prior, dict) else prior
             if np.ndim(prior) != 2:
                 raise ValueError(
@@ -54,48 +57,51 @@ class Categorical(Emission):
 
 
 @binds(Categorical)
-class BoundCategorical(Channel):
+class BoundCategorical(ShareChannel):
     labels: Labels
     location_name = "mean position of the symbol"
 
     def __init__(self, model: Categorical, binding: Binding, key: Hashable, prefix: str) -> None:
         self.key = key
         self.labels = model.symbols or binding.data.labels(key, None, "symbols").labels
-        axes = {"state": binding.states, f"{prefix}symbol": self.labels}
+        data, n = binding.data, len(self.labels)
 
         def counts() -> np.ndarray:
-            return np.bincount(self.index(binding.data).codes + 1, None, len(self.labels) + 1)[1:]
+            return np.bincount(self._codes(data) + 1, data.step_weights, n + 1)[1:]
 
-        evidence = Evidence(
-            lambda: counts() / len(binding.states), lambda free: for_symbols(counts(), free)
+        self.bind_rows(
+            f"{prefix}emission", model.prior, binding, f"{prefix}symbol", self.labels, counts
         )
-        self.prior = stated_rows(f"{prefix}emission", model.prior, axes, binding.defaults, evidence)
-        self.parameters = (self.prior,)
 
-    @property
-    def coords(self) -> dict[str, Labels]:
-        return {self.prior.dims[1]: self.labels}
+    def _codes(self, data: Sequences) -> np.ndarray:
+        return data.labels(self.key, self.labels, "symbols").codes
 
     def recorded(self, data: Sequences) -> np.ndarray:
-        codes = self.index(data).codes
+        codes = self._codes(data)
         return np.where(codes < 0, np.nan, codes)
 
     def index(self, data: Sequences) -> Index:
-        codes = data.labels(self.key, self.labels, "symbols").codes
-        return Index({"y": np.arange(len(self.labels))}, codes)
+        codes = self._codes(data)
+        if not self.predictors:
+            return Index({"y": np.arange(len(self.labels))}, codes)
+        seen = np.flatnonzero(codes >= 0)
+        return distinct({"y": codes[seen]} | self.inputs_at(data, seen), seen, len(codes), -1)
+
+    def _of_symbols(self, xp: Namespace, table: Array, y: np.ndarray) -> Array:
+        """From (..., K, symbols, entries or 1) to (..., entries, K)."""
+        if not self.predictors:
+            # In a graph, an index lists every symbol in order.
+            return table[..., y, 0].mT if xp is np else table[..., 0].T
+        at = lifted(xp, f"{self.key}_y", y), lifted(xp, f"{self.key}_entries", np.arange(len(y)))
+        return xp.swapaxes(table[..., *at], -1, -2)
 
     def table(self, xp: Namespace, values: Tensors, inputs: Inputs) -> Array:
-        if xp is np:
-            with np.errstate(divide="ignore"):
-                return np.log(values[self.prior.name][..., inputs["y"]]).mT
-        from ..tensor.likelihood import safe_log
-
-        return safe_log(values[self.prior.name]).T  # an index lists every symbol, in order
+        return self._of_symbols(xp, self.logs(xp, values, inputs), inputs["y"])
 
     def tails(self, values: Values, inputs: Inputs) -> np.ndarray:
-        rows = values[self.prior.name]
-        both = np.stack([rows.cumsum(-1), rows[..., ::-1].cumsum(-1)[..., ::-1]]) - rows
-        return both[..., inputs["y"]].mT
+        rows = self.shares(values, inputs)
+        both = np.stack([rows.cumsum(-2), np.flip(np.flip(rows, -2).cumsum(-2), -2)]) - rows
+        return self._of_symbols(np, both, inputs["y"])
 
     def generate(
         self,
@@ -105,8 +111,11 @@ class BoundCategorical(Channel):
         at: np.ndarray,
         rng: np.random.Generator,
     ) -> np.ndarray:
+        if self.predictors:
+            totals = self.shares_along(values, paths[:, at], data, at).cumsum(-1)
+            return (totals[..., :-1] < rng.random((len(paths), len(at), 1))).sum(-1)
         # With each row's cumulative sums raised by its index, one search serves all rows.
-        totals = values[self.prior.name].cumsum(-1)
+        totals = values[self.name].cumsum(-1)
         n_draws, n_states, n_symbols = totals.shape
         index = np.arange(n_draws * n_states).reshape(n_draws, n_states)
         ladder = (totals / totals[..., -1:] + index[..., None]).ravel()
@@ -117,17 +126,15 @@ class BoundCategorical(Channel):
     def start(self, rng: np.random.Generator, seen: Index, groups: Groups) -> Values:
         # States that persist show as stretches of data with their own frequencies. Those that
         # do not are found from random tilts.
-        codes, (n_states, n_symbols) = seen.codes[seen.codes >= 0], self.prior.fixed.shape
+        symbols = np.append(seen.inputs["y"], -1)[seen.codes] if self.predictors else seen.codes
+        codes, (n_states, n_symbols) = symbols[symbols >= 0], self.shape
         overall = (np.bincount(codes, minlength=n_symbols) + 1) / (len(codes) + n_symbols)
         weights = overall * rng.standard_gamma(1.0, (n_states, n_symbols)) + 0.05 * overall
-        parts = [seen.codes[steps] for steps in groups or ()]
+        parts = [symbols[steps] for steps in groups or ()]
         if groups is None and rng.random() < 0.7:
             width = int(np.exp(rng.uniform(np.log(3), np.log(max(4, len(codes) / n_states)))))
             firsts = rng.integers(len(codes) + 1, size=(n_states,))
             parts = [codes[first : first + width] for first in firsts]
         for row, part in zip(weights, parts, strict=False):
             row += np.bincount(part + 1, minlength=n_symbols + 1)[1:]
-        return {self.prior.name: weights / weights.sum(1, keepdims=True)}
-
-    def location(self, values: Values) -> np.ndarray:
-        return values[self.prior.name] @ np.arange(len(self.labels))
+        return self.start_from(weights, rng)

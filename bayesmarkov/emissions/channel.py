@@ -1,11 +1,12 @@
 """An emission as users state it, and as a channel bound to one column of data."""
 
 from abc import abstractmethod
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 
 import numpy as np
 
 from ..components.component import Component, Index, Inputs, picked
+from ..components.formula import columns_of
 from ..data import Sequences
 from ..data.aligned import Labels
 from ..priors.parameter import Values
@@ -20,7 +21,7 @@ class Emission:
     @property
     def columns(self) -> tuple[Hashable, ...]:
         """Further columns of the data that it reads."""
-        return ()
+        return columns_of(self)
 
 
 class Channel(Component):
@@ -33,6 +34,7 @@ class Channel(Component):
     labels: Labels | None = None  # of the observations, if they are not numbers
     event_dims: tuple[str, ...] = ()
     discrete = True
+    has_masses = False  # whether some values have a probability although it may not be discrete
     vector = False  # whether an observation is several numbers
     location_name = "mean"  # what `location` is, in words
     lags = 0  # how many of its own earlier values an observation depends on
@@ -40,6 +42,10 @@ class Channel(Component):
     @abstractmethod
     def recorded(self, data: Sequences) -> np.ndarray:
         """The column (T, ...) as floats with NaN at gaps; labels by their positions."""
+
+    def is_mass(self, data: Sequences) -> np.ndarray:
+        """Which entries of `recorded` have a probability, and not a density."""
+        return ~np.isnan(self.recorded(data)) & self.discrete
 
     @abstractmethod
     def tails(self, values: Values, inputs: Inputs) -> np.ndarray:
@@ -67,6 +73,9 @@ class Channel(Component):
             weights = weights.sum(0, keepdims=True)
         points = picked(inputs, np.tile(np.arange(len(weights)), len(grid)))
         points["y"] = np.repeat(grid, len(weights)).astype(inputs["y"].dtype)
+        if self.vector:
+            first = np.arange(inputs["y"].shape[1]) == 0
+            points["y"] = np.where(first, points["y"][:, None], np.nan)
         densities = np.exp(self.table(np, values, points))
         return (densities.reshape(-1, len(grid), *weights.shape) * weights).sum(2)
 
@@ -80,6 +89,10 @@ class Channel(Component):
     def location(self, values: Values) -> np.ndarray | None:
         """The key (..., K) by which exchangeable states are ordered."""
         return None
+
+    def traits(self, values: Values) -> Iterator[tuple[str, np.ndarray]]:
+        """Further keys by name, for states that have one location."""
+        return iter(())
 
     def named_states(self, seen: Index) -> np.ndarray:
         """States that the data itself tells apart from all others."""

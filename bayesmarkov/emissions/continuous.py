@@ -1,18 +1,16 @@
 """Families for measurements. Parameters have PyMC's names."""
 
-from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 import numpy as np
 from scipy import stats
 
-from ..data import Sequences
-from ..priors.angles import thinnest, turned
+from ..data.aligned import as_labels
 from ..priors.defaults import Floored
-from ..priors.domains import FRACTION, NON_NEGATIVE, POSITIVE, REAL, Domain
+from ..priors.domains import FRACTION, NON_NEGATIVE, POSITIVE, REAL
 from ..priors.named import Frozen, Named, Stated
-from ..priors.parameter import Array, Namespace
+from ..priors.parameter import Array, Namespace, Tensor
 from .defaults import (
     LOG,
     LOGIT,
@@ -108,17 +106,42 @@ class LogNormal(Family):
 
 @dataclass(frozen=True, eq=False)
 class Gamma(Family):
-    """Positive observations with shape `alpha` and rate `beta`."""
+    """Positive observations with shape `alpha` and rate `beta`, or with mean `mu` and sd `sigma`.
+
+    It has the second pair if either of them is named, even as None.
+
+    Examples
+    --------
+    >>> list(Gamma().domains), list(Gamma(mu="depth").domains)
+    (['alpha', 'beta'], ['mu', 'sigma'])
+    """
 
     alpha: Stated = None
     beta: Stated = None
+    mu: Stated = field(default=False, kw_only=True)
+    sigma: Stated = field(default=False, kw_only=True)
     domains: ClassVar = {"alpha": POSITIVE, "beta": POSITIVE}
     support: ClassVar = POSITIVE
 
-    def twin(self, alpha: np.ndarray, beta: np.ndarray) -> Frozen:
+    def __post_init__(self) -> None:
+        by_mean = {"mu": POSITIVE, "sigma": POSITIVE}
+        named = [name for name in by_mean if getattr(self, name) is not False]
+        if named or any(name in by_mean for name in as_labels(self.shared)):
+            if self.alpha is not None or self.beta is not None:
+                raise ValueError("Gamma takes alpha and beta, or mu and sigma, and not both.")
+            vars(self).update({k: None for k in by_mean if k not in named}, domains=by_mean)
+        super().__post_init__()
+
+    def distribution(self, **parameters: Tensor) -> Tensor:
+        return super().distribution(**_shape_and_rate(**parameters))
+
+    def twin(self, **parameters: np.ndarray) -> Frozen:
+        alpha, beta = _shape_and_rate(**parameters).values()
         return stats.gamma(alpha, 0, 1 / beta)
 
     def priors(self, y: np.ndarray) -> ByName:
+        if "mu" in self.domains:
+            return {"mu": level_prior(y.mean(), np.log(y)), "sigma": held_spread_prior(y)}
         # The spread of log y is about alpha ** -0.5, and beta is alpha over the mean.
         variation = min(spread_of(np.log(y)), 2.0)
         centre, width = level_prior(y.mean(), np.log(y)).arguments
@@ -126,7 +149,41 @@ class Gamma(Family):
         return {"alpha": held_spread_prior(y, -2, variation, LOG), "beta": beta}
 
     def estimate(self, y: np.ndarray) -> ByName:
-        return {"alpha": y.mean() ** 2 / y.var(), "beta": y.mean() / y.var()}
+        moments = {"mu": y.mean(), "sigma": y.std()}
+        return moments | _shape_and_rate(**moments)
+
+
+def _shape_and_rate(
+    alpha: Array = None, beta: Array = None, mu: Array = None, sigma: Array = None
+) -> dict[str, Array]:
+    if mu is None:
+        return {"alpha": alpha, "beta": beta}
+    rate = mu / sigma**2
+    return {"alpha": mu * rate, "beta": rate}
+
+
+@dataclass(frozen=True, eq=False)
+class Weibull(Family):
+    """Positive observations with shape `alpha` and scale `beta`."""
+
+    alpha: Stated = None
+    beta: Stated = None
+    domains: ClassVar = Gamma.domains
+    support: ClassVar = POSITIVE
+
+    def twin(self, alpha: np.ndarray, beta: np.ndarray) -> Frozen:
+        return stats.weibull_min(alpha, 0, beta)
+
+    def priors(self, y: np.ndarray) -> ByName:
+        # The sd of log y is 1.28 / alpha.
+        return {
+            "alpha": held_spread_prior(y, -1, scale=LOG),
+            "beta": level_prior(y.mean(), np.log(y)),
+        }
+
+    def estimate(self, y: np.ndarray) -> ByName:
+        alpha = np.pi / np.sqrt(6) / np.log(y).std()
+        return {"alpha": alpha, "beta": np.exp(np.log(y).mean() + np.euler_gamma / alpha)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -177,63 +234,3 @@ class Beta(Family):
     def estimate(self, y: np.ndarray) -> ByName:
         total = y.mean() * (1 - y.mean()) / y.var() - 1
         return {"alpha": total * y.mean(), "beta": total * (1 - y.mean())}
-
-
-@dataclass(frozen=True, eq=False)
-class VonMises(Family):
-    """Angles in radians, with mean direction `mu` and concentration `kappa`.
-
-    By default `mu` is uniform on the circle, and is reported on a turn that starts where the data
-    is thinnest. So its draws do not wrap around, and may lie outside -pi to pi.
-    """
-
-    mu: Stated = None
-    kappa: Stated = None
-    domains: ClassVar = {"mu": REAL._replace(period=2 * np.pi), "kappa": POSITIVE}
-    support: ClassVar = Domain("an angle in radians, not degrees", -4 * np.pi, 4 * np.pi)
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        uniform = isinstance(self.mu, Named) and self.mu.name == "Uniform"
-        if uniform and np.allclose(self.mu.arguments[1] - self.mu.arguments[0], 2 * np.pi, 1e-3):
-            object.__setattr__(self, "mu", None)  # the same prior, cut in a better place
-
-    def twin(self, mu: np.ndarray, kappa: np.ndarray) -> Frozen:
-        return _Circular(mu, kappa)
-
-    def read(self, data: Sequences, key: Hashable) -> dict[str, np.ndarray]:
-        return {"y": turned(super().read(data, key)["y"], -np.pi)}
-
-    def priors(self, y: np.ndarray) -> ByName:
-        cut = thinnest(y)
-        kappa = held_spread_prior(turned(y, cut), -2)
-        return {"mu": Named("Uniform", (cut, cut + 2 * np.pi)), "kappa": kappa}
-
-    def estimate(self, y: np.ndarray) -> ByName:
-        mean = np.exp(1j * y).mean()
-        return {
-            "mu": np.angle(mean),
-            "kappa": abs(mean) * (2 - abs(mean) ** 2) / (1 - abs(mean) ** 2),
-        }
-
-    def location(self, mu: np.ndarray, kappa: np.ndarray) -> np.ndarray:
-        return mu
-
-
-class _Circular:
-    """SciPy's von Mises distribution, with tails measured from -pi whatever the mean."""
-
-    def __init__(self, mu: np.ndarray, kappa: np.ndarray) -> None:
-        self.mu, self.centred = mu, stats.vonmises(kappa)
-
-    def logpdf(self, y: np.ndarray) -> np.ndarray:
-        return self.centred.logpdf(y - self.mu)
-
-    def cdf(self, y: np.ndarray) -> np.ndarray:
-        return self.centred.cdf(y - self.mu) - self.centred.cdf(-np.pi - self.mu)
-
-    def sf(self, y: np.ndarray) -> np.ndarray:
-        return 1 - self.cdf(y)
-
-    def rvs(self, size: tuple[int, ...], random_state: np.random.Generator) -> np.ndarray:
-        return turned(self.centred.rvs(size, random_state=random_state) + self.mu, -np.pi)

@@ -2,7 +2,8 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import ClassVar
+from functools import reduce
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import stats
@@ -79,12 +80,8 @@ class Bernoulli(Family):
 
 
 @dataclass(frozen=True, eq=False)
-class Binomial(Family):
-    """Successes, each with probability `p`, in `n` trials: a number or the name of a column."""
-
+class _OfTrials(Family):
     n: Stated = None
-    p: Stated = None
-    domains: ClassVar = Bernoulli.domains
     support: ClassVar = COUNT._replace(description="a whole number from 0 to n")
 
     def __post_init__(self) -> None:
@@ -94,17 +91,64 @@ class Binomial(Family):
 
     @property
     def columns(self) -> tuple[Hashable, ...]:
-        return (self.n,) if isinstance(self.n, str) else ()
+        return (*[self.n] * isinstance(self.n, str), *super().columns)
 
     def read(self, data: Sequences, key: Hashable) -> dict[str, np.ndarray]:
         y = super().read(data, key)["y"]
-        n = data.numbers(self.n) if self.columns else np.full(len(y), float(self.n))
+        n = data.numbers(self.n) if isinstance(self.n, str) else np.full(len(y), float(self.n))
         data.require_filled(self.n, np.isnan(n), np.flatnonzero(~np.isnan(y)))
         require_support(data, self.n, COUNT.holds(n) | np.isnan(n), n, self)
         require_support(data, key, ~(y > n), y, self)
         return {"y": y, "n": n}
 
+
+@dataclass(frozen=True, eq=False)
+class Binomial(_OfTrials):
+    """Successes, each with probability `p`, in `n` trials: a number or the name of a column."""
+
+    p: Stated = None
+    domains: ClassVar = Bernoulli.domains
+
     def twin(self, n: np.ndarray, p: np.ndarray) -> Frozen:
         return stats.binom(n, p)
 
     priors, estimate = Bernoulli.priors, Bernoulli.estimate
+
+
+@dataclass(frozen=True, eq=False)
+class BetaBinomial(_OfTrials):
+    """Successes in `n` trials whose probability is drawn anew each step from Beta(alpha, beta)."""
+
+    alpha: Stated = None
+    beta: Stated = None
+    domains: ClassVar = {"alpha": POSITIVE, "beta": POSITIVE}
+
+    def twin(self, n: np.ndarray, alpha: np.ndarray, beta: np.ndarray) -> Frozen:
+        return _BetaBinomial(n, alpha, beta)
+
+    def priors(self, y: np.ndarray) -> ByName:
+        return dict.fromkeys(self.domains, Named("LogNormal", (1.0, 2.0)))
+
+    def estimate(self, y: np.ndarray) -> ByName:
+        share = Bernoulli().estimate(y)["p"]
+        total = np.clip(share * (1 - share) / y.var() - 1, 1, 50)
+        return {"alpha": total * share, "beta": total * (1 - share)}
+
+
+class _BetaBinomial:
+    """SciPy's distribution, whose own tails are summed one entry at a time."""
+
+    def __init__(self, n: np.ndarray, alpha: np.ndarray, beta: np.ndarray) -> None:
+        self.whole = stats.betabinom(n, alpha, beta)
+        self.most = int(np.max(n, initial=0))
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("logpmf", "mean", "rvs", "isf"):
+            raise AttributeError(name)
+        return getattr(self.whole, name)
+
+    def cdf(self, y: np.ndarray) -> np.ndarray:
+        return reduce(np.add, (self.whole.pmf(k) * (k <= y) for k in range(self.most + 1)))
+
+    def sf(self, y: np.ndarray) -> np.ndarray:
+        return reduce(np.add, (self.whole.pmf(k) * (k > y) for k in range(self.most + 1)))

@@ -41,6 +41,12 @@ def location_prior(y: np.ndarray) -> Named:
     return Named("Normal", (y.mean(), max(2 * spread_of(y), np.abs(y - y.mean()).max() / 2)))
 
 
+def precision_of_steps(y: np.ndarray) -> float:
+    """Roughly 1 over the variance within a state, which neighbouring steps mostly share."""
+    gaps = np.abs(np.diff(y))
+    return float(np.median(gaps[gaps > 0]) ** -2) if gaps.any() else 1.0
+
+
 def level_prior(typical: float, logs: np.ndarray) -> Named:
     """For a positive level, given the logs of the data."""
     width = max(1.0, 2 * logs.std(), np.abs(logs - np.log(typical)).max() / 2)
@@ -106,6 +112,22 @@ def joined_ties(parts: Iterable[Mapping[str, Any]]) -> Ties | None:
     if not (each := list(parts)):
         return None
     return cast(Ties, {key: np.concatenate([x[key] for x in each]) for key in each[0]})
+
+
+def stacked(priors: list[Any]) -> Named | Floored:
+    """One prior for the dimensions of a vector, from that of each."""
+    if all(isinstance(x, Floored) for x in priors):
+        ties = (
+            x.ties | {"columns": np.full(len(x.ties["values"]), j)}
+            for j, x in enumerate(priors)
+            if x.ties
+        )
+        excess = cast(Named, stacked([x.excess for x in priors]))
+        floors = np.array([x.floor for x in priors])
+        return Floored(excess, floors, priors[0].power, joined_ties(ties))
+    if not all(isinstance(x, Named) and x.name == priors[0].name for x in priors):
+        raise ValueError("The default priors of all dimensions must be of one common kind.")
+    return Named(priors[0].name, tuple(np.transpose([prior.arguments for prior in priors])))
 
 
 def vector_ties(y: np.ndarray, spreads: list[Floored]) -> Ties | None:

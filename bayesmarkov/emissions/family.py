@@ -7,9 +7,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from ..components.formula import as_parameter
 from ..data import Sequences
 from ..priors.domains import BY_NAME, REAL, Domain
-from ..priors.named import Frozen, Stated, as_stated
+from ..priors.named import Frozen, Stated
 from ..priors.parameter import Tensor
 from .channel import Emission
 
@@ -31,7 +32,7 @@ class Parametric(Emission):
             raise ValueError(f"shared names {unknown[0]!r}, but can name {list(self.domains)}.")
         object.__setattr__(self, "shared", shared)
         for name in self.domains:
-            object.__setattr__(self, name, as_stated(getattr(self, name), name))
+            object.__setattr__(self, name, as_parameter(getattr(self, name), name))
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +40,8 @@ class Family(Parametric, ABC):
     """The base class of a family with one number a step.
 
     A subclass is a frozen dataclass with one field for each parameter, None by default. In each,
-    a number is fixed, a PyMC distribution is the prior, and None takes the default prior.
+    a number is fixed, a PyMC distribution is the prior, text is a formula, and None takes the
+    default prior. A list gives one of those for each state.
 
     Attributes
     ----------
@@ -60,6 +62,8 @@ class Family(Parametric, ABC):
         if "twin" in vars(cls) and "log_density" not in vars(cls):
             # A parent's shortcut would be the density of another distribution.
             cls.log_density = Family.log_density  # type: ignore[method-assign]
+        if "distribution" in vars(cls) and "logp" not in vars(cls):
+            cls.logp = Family.logp  # type: ignore[method-assign]
 
     def distribution(self, **parameters: Tensor) -> Tensor:
         """The PyMC distribution; by default the one named like the class, or like a parent."""
@@ -72,6 +76,19 @@ class Family(Parametric, ABC):
             f"PyMC has no distribution {type(self).__name__}. Give the family a method "
             "distribution(self, **parameters) that returns one from .dist()."
         )
+
+    def logp(self, y: Tensor, **parameters: Tensor) -> Tensor:
+        """The log density in the PyMC model; by default that of `distribution`."""
+        import pymc as pm
+        import pytensor.tensor as pt
+        from pymc.distributions.shape_utils import change_dist_size
+
+        distribution = self.distribution(**parameters)
+        if isinstance(distribution.owner.op, pm.SymbolicRandomVariable):
+            # These fix their size when made, and their density does not broadcast past it.
+            size = pt.broadcast_arrays(y, *parameters.values())[0].shape
+            distribution = change_dist_size(distribution, size)
+        return pm.logp(distribution, y)
 
     @abstractmethod
     def twin(self, *args: Any, **parameters: Any) -> Frozen:
@@ -104,10 +121,11 @@ def require_support(
     data: Sequences, key: Hashable, valid: np.ndarray, y: np.ndarray, family: Family
 ) -> None:
     if not valid.all():
-        at = int(valid.argmin())
+        at, name = int(valid.argmin()), type(family).__name__
+        zeros = f"If zeros are real, use Hurdle({name}()). " * bool(y[at] == 0)
         raise ValueError(
             f"{data.subject(key)} holds {y[at]:g} at {data.row(at)}, but a "
-            f"{type(family).__name__} observation must be {family.support.description} "
-            f"({(~valid).sum():,} of {len(y):,} are not). Correct it, name it in missing=, or "
-            "choose another family."
+            f"{name} observation must be {family.support.description} "
+            f"({(~valid).sum():,} of {len(y):,} are not). {zeros}Correct it, name it in "
+            "missing=, or choose another family."
         )

@@ -1,12 +1,13 @@
 """Emission of one normal vector a step, any entries of which may be missing."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
-from typing import ClassVar
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, cast
 
 import numpy as np
 
-from ..components.component import Binding, Index, Inputs, binds
+from ..components.component import AtRows, Binding, Index, Inputs, binds
+from ..components.formula import Formula, as_parameter
 from ..components.predictor import by_state
 from ..data import Sequences
 from ..data.aligned import Labels
@@ -16,13 +17,15 @@ from ..priors.covariance import covariance
 from ..priors.defaults import Floored, Ties
 from ..priors.domains import REAL
 from ..priors.mapped import held
-from ..priors.named import Named, Stated, as_stated
+from ..priors.named import Stated
 from ..priors.parameter import Array, Namespace, Parameter, Tensors, Values, lifted
+from ..priors.pieced import ByState
 from .channel import Groups
-from .defaults import held_spread_prior, location_prior, vector_ties
+from .defaults import held_spread_prior, location_prior, precision_of_steps, stacked, vector_ties
 from .family import Parametric
 from .parametric import ParametricChannel, along, pooled, require_observed
 from .starts import members, random_groups
+from .vectors import dimensions_of, filled, vectors_in
 
 _COLLINEAR = 1e-5  # the share of a column's sd that the others leave: past single precision
 
@@ -33,7 +36,8 @@ class MvNormal(Parametric):
 
     Parameters
     ----------
-    mu, cov : numbers or a PyMC distribution, optional
+    mu : numbers, a PyMC distribution or a formula, optional
+    cov : numbers or a PyMC distribution, optional
     sigma : numbers or a PyMC distribution, optional
         With no `cov`: the standard deviations (state, dimension) from which it is built.
     eta : float
@@ -54,7 +58,12 @@ class MvNormal(Parametric):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        object.__setattr__(self, "sigma", as_stated(self.sigma, "sigma"))
+        object.__setattr__(self, "sigma", as_parameter(self.sigma, "sigma"))
+        if any(isinstance(x, Formula | ByState) for x in (self.cov, self.sigma)):
+            raise ValueError(
+                "MvNormal takes a formula, or entries by state, only for mu. For spreads, use "
+                "Independent(Normal(sigma=...))."
+            )
         if self.cov is not None and self.sigma is not None:
             raise ValueError("cov and sigma both set the covariance. Give one of them.")
         if not self.eta > 0:
@@ -82,10 +91,6 @@ def _require_full_rank(y: np.ndarray, dimensions: Labels, subject: str) -> None:
         )
 
 
-def _stacked(priors: list[Named]) -> Named:
-    return Named(priors[0].name, tuple(np.transpose([prior.arguments for prior in priors])))
-
-
 @binds(MvNormal)
 class BoundMvNormal(ParametricChannel):
     """A missing entry is integrated out by giving it unit variance and no residual."""
@@ -96,13 +101,9 @@ class BoundMvNormal(ParametricChannel):
     def __init__(self, model: MvNormal, binding: Binding, key: Hashable, prefix: str) -> None:
         super().__init__(model, binding, key, prefix)
         data = binding.data
-        y, source = data.numbers(key), data.sources.get(key, key)
-        if y.ndim == 1:  # a blank column, for simulating
-            size = np.shape(model.mu)[-1] if np.ndim(model.mu) and np.isnan(y).all() else 1
-            y = np.repeat(y[:, None], size, axis=1)
-        self.size, self.event_dims = y.shape[1], (f"{prefix}dimension",)
-        named = isinstance(source, tuple) and len(source) == self.size
-        dimensions = source if named else tuple(range(self.size))
+        dimensions = dimensions_of(data, key, np.shape(model.mu)[-1] if np.ndim(model.mu) else 1)
+        self.size, self.event_dims = len(dimensions), (f"{prefix}dimension",)
+        y = self.recorded(data)
         self._coords = dict.fromkeys((f"{prefix}dimension", f"{prefix}dimension_2"), dimensions)
         if model.cov is None and not self.defaults.sealed:
             _require_full_rank(y, dimensions, data.subject(key))
@@ -111,8 +112,16 @@ class BoundMvNormal(ParametricChannel):
             return [prior(require_observed(data, key, x[~np.isnan(x)])) for x in y.T]
 
         rows = {f"{prefix}dimension": dimensions}
-        mu = self.parameter("mu", lambda: _stacked(each(location_prior)), **rows)
-        self.parameters = mu, self._covariance(model, y, lambda: each(held_spread_prior))
+        self.named["mu"] = mu = self.predictor(
+            "mu",
+            lambda: stacked(each(location_prior)),
+            binding,
+            lambda: np.flatnonzero(~np.isnan(y).all(1)),
+            lambda: np.array(each(precision_of_steps)),
+            **rows,
+        )
+        self.cov = self._covariance(model, y, lambda: each(held_spread_prior))
+        self.parameters = *mu.parameters, self.cov
 
     def _covariance(
         self, model: MvNormal, y: np.ndarray, spreads: Callable[[], list[Floored]]
@@ -121,8 +130,7 @@ class BoundMvNormal(ParametricChannel):
 
         def default() -> Floored:
             own = spreads()
-            floors = np.array([x.floor for x in own])
-            return Floored(_stacked([x.excess for x in own]), floors, ties=vector_ties(y, own))
+            return replace(cast(Floored, stacked(own)), ties=vector_ties(y, own))
 
         if model.sigma is not None:
             return covariance(name, axes, model.sigma, model.eta, 0.0)
@@ -145,41 +153,42 @@ class BoundMvNormal(ParametricChannel):
         A normal density would let a state collapse in several directions for the price of standing
         a few sds off in one. This one falls only as the square of the distance.
         """
-        mu, cov = self._moments(values)
+        mu, cov = self._moments(xp, values, {})
         whitener = _inverse_root(xp, cov, self.size)[0]
         picks = lifted(xp, f"{self.key}_tied", np.eye(self.size)[ties["columns"]])
         precision = picks @ (whitener * whitener).sum(-2).T
-        residuals = lifted(xp, f"{self.key}_ties", ties["terms"]) - mu[..., None, :]
+        residuals = lifted(xp, f"{self.key}_ties", ties["terms"]) - mu
         z = residuals @ xp.swapaxes(whitener, -1, -2)
         log_density = xp.log(precision / (2 * np.pi)) / 2 - xp.log1p((z * z).mean(-1).T)
         return log_density + np.zeros(self.n_states), 1 / precision
 
     @property
     def coords(self) -> dict[str, Labels]:
-        return self._coords
+        return super().coords | self._coords
 
-    def _moments(self, values: Tensors) -> list[Array]:
-        return [by_state(values, p) for p in self.parameters]
+    def _moments(self, xp: Namespace, values: Tensors, inputs: Inputs) -> tuple[Array, Array]:
+        """The means (..., K, entries, d) and the covariances (..., K, d, d)."""
+        mu = xp.swapaxes(self.named["mu"](xp, values, inputs), -1, -2)
+        return mu, by_state(values, self.cov)
+
+    def at(self, values: Values, rows: Sequences) -> AtRows:
+        cov = ("state", *self._coords), by_state(values, self.cov)[..., None]
+        return super().at(values, rows) | {self.cov.name: cov}
 
     def recorded(self, data: Sequences) -> np.ndarray:
-        y = data.numbers(self.key).reshape(data.n_steps, -1)
-        if y.shape[1] != self.size and not np.isnan(y).all():
-            raise ValueError(
-                f"{data.subject(self.key)} has {y.shape[1]} dimensions, but the model has "
-                f"{self.size}. Give time x dimension."
-            )
-        return np.broadcast_to(y, (len(y), self.size))
+        return vectors_in(data, self.key, self.size)
 
     def index(self, data: Sequences) -> Index:
         y = self.recorded(data)
         seen = ~np.isnan(y).all(1)
-        return Index({"y": y[seen]}, np.where(seen, seen.cumsum() - 1, -1).astype(np.int32))
+        inputs = {"y": y[seen]} | self.inputs_at(data, np.flatnonzero(seen))
+        return Index(inputs, np.where(seen, seen.cumsum() - 1, -1).astype(np.int32))
 
-    def _whitened(self, xp: Namespace, values: Tensors, y: np.ndarray) -> tuple[Array, Array]:
+    def _whitened(self, xp: Namespace, values: Tensors, inputs: Inputs) -> tuple[Array, Array]:
         """Independent standard residuals (..., K, U, d) and their log Jacobian (..., K, U or 1)."""
-        mu, cov = self._moments(values)
+        (mu, cov), y = self._moments(xp, values, inputs), inputs["y"]
         present = ~np.isnan(y)
-        residuals = lifted(xp, f"{self.key}_y", np.nan_to_num(y)) - mu[..., None, :]
+        residuals = lifted(xp, f"{self.key}_y", np.nan_to_num(y)) - mu
         if present.all():
             whitener, log_determinant = _inverse_root(xp, cov, self.size)
             return residuals @ xp.swapaxes(whitener, -1, -2), log_determinant[..., None]
@@ -195,7 +204,7 @@ class BoundMvNormal(ParametricChannel):
         return z, absent + log_determinant[..., index]
 
     def table(self, xp: Namespace, values: Tensors, inputs: Inputs) -> Array:
-        z, jacobian = self._whitened(xp, values, inputs["y"])
+        z, jacobian = self._whitened(xp, values, inputs)
         jacobian = jacobian - np.full((self.n_states, 1), self.size * np.log(2 * np.pi) / 2)
         squares = np.einsum("...d,...d->...", z, z) if xp is np else (z * z).sum(-1)
         return xp.swapaxes(jacobian - squares / 2, -1, -2)
@@ -204,9 +213,9 @@ class BoundMvNormal(ParametricChannel):
         """Of each dimension by itself, along an axis before the states."""
         from scipy.special import ndtr
 
-        mu, cov = self._moments(values)
+        mu, cov = self._moments(np, values, inputs)
         sd = np.sqrt(np.einsum("...ii->...i", cov)) + np.zeros((self.n_states, 1))
-        z = (inputs["y"][..., None] - mu.mT[..., None, :, :]) / sd.mT[..., None, :, :]
+        z = (inputs["y"][..., None] - np.moveaxis(mu, -3, -1)) / sd.mT[..., None, :, :]
         return ndtr(np.stack([z, -z]))
 
     def generate(
@@ -217,9 +226,10 @@ class BoundMvNormal(ParametricChannel):
         at: np.ndarray,
         rng: np.random.Generator,
     ) -> np.ndarray:
-        (mu, cov), states, y = self._moments(values), paths[:, at], self.recorded(data)[at]
+        cov, states, y = by_state(values, self.cov), paths[:, at], self.recorded(data)[at]
+        mu = self.along("mu", values, self.inputs_at(data, at), states)
         noise = rng.standard_normal((*states.shape, self.size, 1))
-        drawn = along(mu, states) + (along(np.linalg.cholesky(cov), states) @ noise)[..., 0]
+        drawn = mu + (along(np.linalg.cholesky(cov), states) @ noise)[..., 0]
         # Kriging the miss at the seen entries turns a free draw into a conditional one.
         present = ~np.isnan(y)
         if len(partly := np.flatnonzero(present.any(1))):
@@ -229,25 +239,19 @@ class BoundMvNormal(ParametricChannel):
             drawn[:, partly] += (own @ np.linalg.solve(among, miss))[..., 0]
         return np.where(present, y, drawn)
 
-    def marginal_density(
-        self, values: Values, grid: np.ndarray, inputs: Inputs, weights: np.ndarray
-    ) -> np.ndarray:
-        points = np.where(np.arange(self.size) == 0, grid[:, None], np.nan)
-        return np.exp(self.table(np, values, {"y": points})) * weights.sum(0)
-
     def propose(self, rng: np.random.Generator, seen: Index, n_states: int) -> Groups:
-        return random_groups(rng, _filled(seen.inputs["y"]), seen.codes, n_states)
+        return random_groups(rng, filled(seen.inputs["y"]), seen.codes, n_states)
 
     def start(self, rng: np.random.Generator, seen: Index, groups: Groups) -> Values:
-        y = _filled(seen.inputs["y"])
+        y = filled(seen.inputs["y"])
         parts = [y[codes] for codes in members(rng, seen.codes, groups, self.n_states)]
         ridge = np.diag(y.var(0)) / 50
         means = np.array([part.mean(0) for part in parts])
         covs = np.array([np.cov(part.T) + ridge for part in parts])
-        return {p.name: pooled(x, p) for p, x in zip(self.parameters, (means, covs), strict=True)}
+        return self.start_of("mu", means, rng) | {self.cov.name: pooled(covs, self.cov)}
 
     def location(self, values: Values) -> np.ndarray:
-        return self._moments(values)[0][..., 0] + np.zeros(self.n_states)
+        return self._moments(np, values, {})[0][..., 0, 0] + np.zeros(self.n_states)
 
 
 def _inverse_root(xp: Namespace, cov: Array, size: int) -> tuple[Array, Array]:
@@ -261,8 +265,3 @@ def _inverse_root(xp: Namespace, cov: Array, size: int) -> tuple[Array, Array]:
         root = xp.specify_shape(xp.linalg.cholesky(xp.specify_shape(cov, shape)), shape)
         whitener = xp.linalg.solve_triangular(root, np.eye(size), lower=True)
     return whitener, xp.log((whitener * np.eye(size)).sum(-1)).sum(-1)
-
-
-def _filled(y: np.ndarray) -> np.ndarray:
-    gaps = np.isnan(y)
-    return np.where(gaps, np.nansum(y, 0) / np.maximum((~gaps).sum(0), 1), y)

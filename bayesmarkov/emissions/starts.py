@@ -3,6 +3,8 @@
 import numpy as np
 
 _MOST_STEPS = 2000
+_STRETCH, _FEWEST_STRETCHES, _MOST_STRETCHES = 20, 50, 500
+_ODD = 9.0  # median absolute deviations
 
 
 def random_groups(
@@ -13,6 +15,10 @@ def random_groups(
     if len(steps) < n_states:
         return None
     way = rng.choice(["value", "rank", "time", "spread"], p=[0.35, 0.35, 0.15, 0.15])
+    if way in ("time", "spread") and n_states > 1:
+        odd = _odd_stretch(features, codes, steps)
+        if odd is not None and rng.random() < 0.7:
+            return [odd, *(random_groups(rng, features, codes, n_states - 1) or ())]
     if way == "time":
         widest = max(6, min(_MOST_STEPS, len(steps) / n_states))
         width = int(np.exp(rng.uniform(np.log(5), np.log(widest))))
@@ -35,6 +41,19 @@ def random_groups(
         chances = distances[: k + 1].min(0) + 1e-12
     nearest = distances.argmin(0)
     return [steps[nearest == k] for k in range(n_states)]
+
+
+def _odd_stretch(features: np.ndarray, codes: np.ndarray, steps: np.ndarray) -> np.ndarray | None:
+    """In long data, a stretch whose level or spread stands out, which chance would seldom pick."""
+    if (n := min(len(steps) // _STRETCH, _MOST_STRETCHES)) < _FEWEST_STRETCHES:
+        return None
+    stretches = steps[(np.arange(n) * (len(steps) // n))[:, None] + np.arange(_STRETCH)]
+    x = features[codes[stretches]]
+    with np.errstate(all="ignore"):
+        traits = np.hstack([np.median(x, 1), np.log(x.std(1))])
+        traits = np.abs(traits - np.median(traits, 0))
+        oddness = np.nan_to_num(traits / np.median(traits, 0), posinf=0).max(1)
+    return stretches[oddness.argmax()] if oddness.max() > _ODD else None
 
 
 def members(

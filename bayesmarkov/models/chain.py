@@ -29,7 +29,7 @@ class MarkovChain(Model):
     order : int
         How many earlier states the next depends on; 0 makes the steps independent. A prior's
         rows are then contexts, or states that stand for every context that ends in them.
-    initial : Dirichlet, probabilities or "stationary", optional
+    initial : Dirichlet, probabilities, a Formula or "stationary", optional
         By default the model conditions on each sequence's first seen state.
 
     Examples
@@ -93,6 +93,6 @@ class MarkovChain(Model):
         return plain and self.initial is None and self.order == 1
 
     def _read(self, data: object, keywords: dict[str, Any]) -> Sequences | Counts:
-        countable = self._needs_only_counts and "known_state" not in keywords
+        countable = self._needs_only_counts and not {"known_state", "weights"} & keywords.keys()
         counts = count_lazily(data, self.states, **keywords) if countable else None
         return counts or super()._read(data, keywords)

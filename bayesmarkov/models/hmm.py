@@ -29,7 +29,7 @@ class HMM(Model):
         state; a tuple of columns is one vector.
     transition : Dirichlet, a fixed matrix, or a model from `bayesmarkov.transitions`
         The prior on the transitions. The default lets states persist.
-    initial : Dirichlet, probabilities or "stationary"
+    initial : Dirichlet, probabilities, a Formula or "stationary"
         The distribution of each sequence's first state. Estimated by default.
 
     Examples
@@ -71,4 +71,8 @@ def _is_by_column(emission: Stated) -> bool:
 
 
 def _as_emission(given: Stated) -> Emission:
+    if isinstance(given, str):
+        raise ValueError(
+            f"An emission must be a family such as bm.emissions.Normal(), not {given!r}."
+        )
     return given if isinstance(given, Emission) else Categorical(given)

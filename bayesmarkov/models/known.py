@@ -6,14 +6,16 @@ import pandas as pd
 from ..analysis.matrix import TransitionMatrix
 from ..analysis.rates import RateMatrix
 from ..binding.reader import Reader
-from ..binding.specification import bind, emissions_of
+from ..binding.specification import bind
+from ..components.formula import formulas_in
 from ..data import Sequences
 from ..data.aligned import Labels
-from ..data.formula import LEARNING, parse
+from ..data.formula import LEARNING
 from ..priors.named import Stated
 from ..priors.parameter import DRAW_KEYS
 from ..queries.methods import Queries
 from ..queries.posterior import Posterior
+from ..queries.prediction import blank
 from ..transitions.rates import Rates
 from ..transitions.transition import Transition
 from .hmm import HMM
@@ -61,14 +63,16 @@ class HiddenChain(Queries):
         self._model = HMM(states, emission, transition, initial)
         self._reader = Reader(self._model)
         self._terms: dict[str, Labels] = {}
-        for part in (transition, *emissions_of(self._model).values()):
-            if found := parse(getattr(part, "formula", None)).functions & set(LEARNING):
+        for formula in formulas_in(self._model):
+            if found := formula.functions & set(LEARNING):
                 raise ValueError(
                     f"{min(found)}() depends on the data at hand, so known coefficients would "
                     "change their meaning. Compute it as a column."
                 )
         if not self._reader.irregular and not self._reader.covariates:
-            self.simulate(1)  # so that wrong parameters are named at once
+            self.smooth(
+                blank(self._reader, 1, 1, None)
+            )  # so that wrong parameters are named at once
 
     @property
     def states(self) -> Labels:

@@ -11,9 +11,9 @@ from ..analysis.matrix import TransitionMatrix
 from ..analysis.rates import RateMatrix
 from ..binding.likelihood import Likelihood
 from ..binding.reader import DataKeywords, Reader
-from ..binding.specification import bind, emissions_of
+from ..binding.specification import bind
+from ..components.formula import Formula, formulas_in
 from ..data import Sequences
-from ..data.formula import parse
 from ..data.lazy import Counts
 from ..data.missing import missing_codes
 from ..keywords import documented
@@ -53,6 +53,8 @@ class Model:
     def __post_init__(self) -> None:
         if isinstance(self.transition, RateMatrix):
             object.__setattr__(self, "transition", Rates(rates=self.transition))
+        if isinstance(self.transition, Formula):
+            raise ValueError("A formula for the moves goes into bm.transitions.Logit or Rates.")
         if not isinstance(self.transition, Dirichlet | Transition):
             if np.isscalar(self.transition) or self.transition is None:
                 raise ValueError(
@@ -63,7 +65,8 @@ class Model:
         if isinstance(self.initial, str) and self.initial != "stationary":
             raise ValueError(
                 f"initial must be a bm.Dirichlet, probabilities or 'stationary', not "
-                f"{self.initial!r}. To start in that state, pass {{{self.initial!r}: 1}}."
+                f"{self.initial!r}. To start in that state, pass {{{self.initial!r}: 1}}; for "
+                "covariates, pass a bm.Formula."
             )
         object.__setattr__(self, "initial", deepcopy(self.initial))
 
@@ -116,8 +119,8 @@ class Model:
 
 
 def checked(model: Model, data: Sequences | Counts, n_draws: int = 1) -> Likelihood:
-    for part in (model.transition, *emissions_of(model).values()):
-        if power := parse(getattr(part, "formula", None)).idle_power:
+    for formula in formulas_in(model):
+        if power := formula.idle_power:
             raise ValueError(
                 f"In a formula, ** and ^ cross terms, so {power} adds nothing. For the power, "
                 f"write I({power})."
@@ -136,6 +139,8 @@ def fitted(
         kept["missing"] = missing_codes(kept["missing"])  # a copy that can be saved
     if "known_state" in kept and not isinstance(kept["known_state"], str | int):
         kept["known_state"] = None  # these are the states themselves, which new data cannot reuse
+    if not isinstance(kept.get("weights", ""), str | int):
+        del kept["weights"]
     if isinstance(data, Counts) and data.step is not None:
         kept["step"] = data.step
     idata = sample(likelihood, settings)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..data.aligned import Labels
 from .defaults import Floored, Ties
-from .domains import POSITIVE
+from .domains import POSITIVE, Domain
 from .entries import stated_parameter
 from .named import brief
 from .parameter import Array, Namespace, Parameter, Tensor, Tensors, Values, lifted
@@ -30,6 +30,8 @@ class Mapped(Parameter):
     constants: tuple[np.ndarray, ...]
     marks: np.ndarray  # the fingerprint
     description: str
+    # Each part's own range, where the parts are the model's parameters and not its prior's.
+    domains: tuple[Domain, ...] = field(default=(), kw_only=True)
 
     def _of(self, parts: Iterable[np.ndarray | None]) -> np.ndarray:
         return self.forward(np, *parts, *self.constants)
@@ -49,7 +51,7 @@ class Mapped(Parameter):
 
         constants = (lifted(pt, f"{self.name}_{i}", x) for i, x in enumerate(self.constants))
         value = self.forward(pt, *(part.tensor() for part in self.parts), *constants)
-        return pm.Deterministic(self.name, value, dims=self.dims)
+        return pm.Deterministic(self.name, value, dims=self.dims or None)
 
     def nearest(self, value: np.ndarray) -> np.ndarray:
         return self._of(part.nearest(x) for part, x in self._paired(value))
@@ -128,7 +130,7 @@ def floored(name: str, prior: Floored, axes: dict[str, Labels]) -> Mapped:
         (excess,),
         partial(_raised, prior.power),
         partial(_lowered, prior.power),
-        (np.array(float(prior.floor)),),
+        (np.array(prior.floor, float),),
         excess.fingerprint(),
         text if prior.power == 1 else f"({text}) ** {prior.power:g}",
     )

@@ -1,5 +1,7 @@
 """The draws of a transition model, as matrices to analyse."""
 
+from functools import reduce
+
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
@@ -7,32 +9,29 @@ from numpy.typing import ArrayLike
 from ..analysis.matrix import TransitionMatrix
 from ..analysis.rates import RateMatrix
 from ..components.component import Inputs
-from ..data import Sequences, read
 from ..data.aligned import coordinate
-from ..data.frames import as_frame
 from ..data.limits import require_room
 from ..transitions.rates import BoundRates
 from ..transitions.transition import SingleMatrix
+from .effects import row_coords, rows_of
 from .posterior import Posterior
 
 
-def _labelled(posterior: Posterior, matrices: np.ndarray) -> xr.DataArray:
+def _labelled(posterior: Posterior, matrices: np.ndarray, frame: object = None) -> xr.DataArray:
     """`matrices` (draws, row, size, size)."""
     axes = dict.fromkeys(("from_state", "to_state"), coordinate(posterior.model.space.labels))
-    coords = posterior.lead | {"row": np.arange(matrices.shape[1])} | axes
-    return xr.DataArray(posterior.unflattened(matrices), coords, tuple(coords))
+    coords = posterior.lead | row_coords(frame, matrices.shape[1], ["rates", "class"]) | axes
+    return xr.DataArray(posterior.unflattened(matrices), coords, (*posterior.lead, "row", *axes))
 
 
 def _inputs_at(posterior: Posterior, frame: object) -> Inputs:
     columns, model = posterior.reader.transition_columns, posterior.model
     if frame is None and columns:
         raise ValueError(f"The transitions depend on {list(columns)}. Pass a frame of them.")
-    view = None if frame is None else as_frame(frame)
-    if columns:
-        rows = read(view or frame, columns=columns, missing=())
-    else:
-        offsets = np.array([0, 1 if view is None else view.n_rows])
-        rows = Sequences(offsets, np.arange(1), None, None, {})
+    needed = {name for x in model.transition.predictors for name in x.terms.design.covariates}
+    rows = rows_of(
+        frame, [x for x in columns if x in needed or not model.transition.predictors], columns
+    )
     shape = posterior.n_draws, rows.n_steps, model.space.size, model.space.size
     require_room(shape, "The matrices", "Ask for fewer rows at once.")
     return model.transition.inputs_at(rows, np.arange(rows.n_steps))
@@ -60,7 +59,23 @@ def matrices_at(
     if isinstance(transition, SingleMatrix):
         raise ValueError("This model has one matrix for all steps. Use fit.transition.")
     matrices = transition.table(np, posterior.values, _inputs_at(posterior, frame))
-    return TransitionMatrix.from_draws(_labelled(posterior, matrices), transition.support)
+    return TransitionMatrix.from_draws(_labelled(posterior, matrices, frame), transition.support)
+
+
+def periodic_stationary(
+    posterior: Posterior, frame: object, interval: float | None
+) -> xr.DataArray:
+    if np.iterable(interval):
+        raise ValueError("interval must be one number: the time from each row to the next.")
+    matrices = matrices_at(posterior, frame, interval).probabilities
+    each = np.moveaxis(matrices.transpose(..., "row", "from_state", "to_state").values, -3, 0)
+    template = matrices.isel(row=0, drop=True)
+    whole = TransitionMatrix(template.copy(data=reduce(np.matmul, each)), normalize=True)
+    laws = [whole.stationary().values[..., None, :]]
+    for matrix in each[:-1]:
+        laws.append(laws[-1] @ matrix)
+    shape = matrices.isel(from_state=0, drop=True).rename(to_state="state")
+    return shape.copy(data=np.concatenate(laws, -2)).rename("stationary")
 
 
 def rates_at(posterior: Posterior, frame: object) -> RateMatrix:
@@ -69,9 +84,9 @@ def rates_at(posterior: Posterior, frame: object) -> RateMatrix:
         raise ValueError("Only bm.transitions.Rates has rates. Use fit.transition.")
     if frame is None and posterior.reader.transition_columns:
         raise ValueError("The rates depend on the covariates. Call rates_at(frame).")
-    rates = transition.rates_at(np, posterior.values, _inputs_at(posterior, frame)["x"])
+    rates = transition.rates_at(np, posterior.values, _inputs_at(posterior, frame))
     rates = rates - np.eye(rates.shape[-1]) * rates.sum(-1, keepdims=True)
-    draws = _labelled(posterior, rates).rename("rates")
+    draws = _labelled(posterior, rates, frame).rename("rates")
     return RateMatrix.from_draws(
         draws.isel(row=0, drop=True) if frame is None else draws, transition.allowed
     )

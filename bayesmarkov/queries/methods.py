@@ -14,7 +14,7 @@ from ..data import VALUE, Sequences, read
 from ..data.aligned import coordinate
 from ..keywords import documented
 from . import prediction
-from .pointwise import pointwise
+from .pointwise import pointwise, weighted
 from .posterior import Posterior, Seed, step_coords
 from .prediction import where_defined
 
@@ -103,7 +103,7 @@ class Queries(ABC):
         DataArray, ()
         """
         posterior = self._posterior(data, **keywords)
-        return _log_mean(pointwise(posterior, "sequence").parts, "log_likelihood")
+        return _log_mean(weighted(posterior), "log_likelihood")
 
     def _path_terms(
         self, path: object, data: object, keywords: QueryKeywords, given: bool

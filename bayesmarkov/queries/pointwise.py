@@ -46,7 +46,8 @@ def pointwise(posterior: Posterior, kind: str, scored: np.ndarray | None = None)
         np.arange(len(steps)),
     )
     function: Callable[[slice], np.ndarray]
-    if isinstance(likelihood, Counted) and likelihood.stretches.are_single_steps:
+    plain = not model.initial.predictors
+    if isinstance(likelihood, Counted) and likelihood.stretches.are_single_steps and plain:
         reach = likelihood.order if kind == "observation" else 0
         function, index = _from_counts(posterior, likelihood, steps, reach)
         size = encoded.moves.size * model.transition.support.size
@@ -64,6 +65,12 @@ def pointwise(posterior: Posterior, kind: str, scored: np.ndarray | None = None)
     stream = posterior.stream_of(stream.entries + n_sequences)
     parts = stream.over(lambda part: (sums @ function(part).T).T, "Scoring")
     return Terms(parts, n_sequences, np.arange(n_sequences))
+
+
+def weighted(posterior: Posterior) -> Iterator[tuple[slice, np.ndarray]]:
+    """The terms (draws, sequences) that sum to the log-likelihood."""
+    weights = 1.0 if posterior.data.weights is None else posterior.data.weights
+    return ((part, x * weights) for part, x in pointwise(posterior, "sequence").parts)
 
 
 def _from_counts(

@@ -32,14 +32,24 @@ def forecast(
     if ahead is not None:
         known = {key: x for key, x in ahead.columns.items() if key in reader.covariates}
         ahead = replace(ahead, columns=known)
+    # A group such as the year goes on as `future` says. A subject's id stays.
+    held = [
+        key
+        for key in reader.held
+        if ahead is None or key not in ahead.columns or _is_steady(posterior.data, key)
+    ]
     interval = _checked(interval, reader)
-    longer = unseen.extended(posterior.data, steps, ahead, reader.held, interval, reader.irregular)
+    longer = unseen.extended(posterior.data, steps, ahead, held, interval, reader.irregular)
     if reader.irregular and longer.times is None:
         raise ValueError("In continuous time a forecast needs interval=, or times in future=.")
     horizon = longer.positions - np.repeat(posterior.data.lengths - 1, longer.lengths)
     at = np.flatnonzero(horizon > 0)
     found = posterior.on(longer).drawn(at, random_seed, filtered=True)
     return found.assign_coords(horizon=("step", horizon[at]))
+
+
+def _is_steady(data: Sequences, key: Hashable) -> bool:
+    return not np.diff(data.subjects(key)[0])[data.departures].any()
 
 
 def _recent(posterior: Posterior) -> Posterior:

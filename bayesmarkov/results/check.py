@@ -10,11 +10,12 @@ from scipy import stats
 from threadpoolctl import threadpool_limits
 
 from ..data.columns import listing
+from ..priors.deviations import Deviations
 from ..progress import progress
 from ..queries.posterior import Posterior
 from ..reference import Solved
 from ..sampling.diagnosis import SEPARATE_RHAT, by_entry, entry_names, modes_of, rhat_of, varies
-from .solvers import NEAR, solve
+from .solvers import AT_DRAWS, solve
 
 _FALSE_ALARMS = 0.002  # shared among all entries
 _ROUNDING = 1e-11  # relative to a variable's largest entry
@@ -94,7 +95,8 @@ def check(fitted: Posterior, idata: xr.DataTree) -> Check:
     sd_excess = (np.log(ratio).abs() / allowed).where(judged, 0.0)
     table["agrees"] = (excess <= 1) & (sd_excess <= 1)
 
-    transitions = tuple(p.name for p in model.transition.parameters if p.name in posterior)
+    own = (p for p in model.transition.parameters if not isinstance(p, Deviations))
+    transitions = tuple(p.name for p in own if p.name in posterior)
     blurred = (table["ess"] < (z / _COARSEST) ** 2) & (
         table[["sd", "reference_sd"]].max(axis=1) > 0
     )
@@ -111,7 +113,7 @@ def check(fitted: Posterior, idata: xr.DataTree) -> Check:
                 f"{(~(beyond <= 1)).sum()} of {len(table)} posterior {what} differ from the "
                 f"reference. The worst is {beyond.idxmax()}: {ours:.4g} against {theirs:.4g}, with "
                 f"tolerance {'a factor of ' * (what == 'sds')}{tolerance:.3g}. See diagnose(), and "
-                "fit again with more draws."
+                "fit again with more draws and another random_seed, in case a mode was missed."
             )
             return Check("disagree", reason, table, unchecked)
     if not set(transitions) <= set(solved):
@@ -135,7 +137,7 @@ def check(fitted: Posterior, idata: xr.DataTree) -> Check:
     reason += (
         f", and so do the {judged.sum()} sds that can be judged." if 0 < judged.mean() < 1 else "."
     )
-    reason += " No other mode was looked for." * (NEAR in solvers)
+    reason += " No other mode was looked for." * (AT_DRAWS in solvers)
     return Check(
         "agree",
         reason + (f" The rest: {why_not}." if unchecked and why_not else ""),

@@ -101,6 +101,17 @@ def _observed(posterior: Posterior) -> dict[Hashable, np.ndarray]:
     return columns
 
 
+def _weights(posterior: Posterior) -> list[float]:
+    weights = posterior.data.weights
+    return [] if weights is None or (weights == 1).all() else weights.tolist()
+
+
+def _masses(posterior: Posterior) -> np.ndarray:
+    """How many of each step's observations have a probability, and not a density."""
+    data, channels = posterior.data, posterior.model.channels
+    return np.sum([x.is_mass(data).reshape(data.n_steps, -1).sum(1) for x in channels], 0)
+
+
 def _require_same_data(posteriors: dict[Hashable, Posterior]) -> None:
     (name, first), *others = posteriors.items()
     ours = _observed(first)
@@ -110,18 +121,21 @@ def _require_same_data(posteriors: dict[Hashable, Posterior]) -> None:
         same = len(ours) == len(theirs) and np.array_equal(
             first.data.offsets, posterior.data.offsets
         )
+        same &= _weights(first) == _weights(posterior)
         if not same or not all(
             ((a == b) | (pd.isna(a) & pd.isna(b))).all()
             for a, b in pairs or zip(ours.values(), theirs.values(), strict=True)
         ):
             raise ValueError(
                 f"{name!r} and {other!r} were fitted to different data, so their predictive "
-                "densities cannot be compared. Fit both to the same observations and sequences."
+                "densities cannot be compared. Fit both to the same observations, sequences and "
+                "weights."
             )
-        if len({sum(c.discrete for c in s.model.channels) for s in (first, posterior)}) > 1:
+        if not np.array_equal(_masses(first), _masses(posterior)):
             raise ValueError(
                 f"One of {name!r} and {other!r} gives the data probabilities and the other "
-                "densities, which cannot be compared. Use discrete families in both, or in neither."
+                "densities, which cannot be compared. Use discrete families in both or in neither, "
+                "and likewise Hurdle, and Censored with the same limits."
             )
         if first.model.transition.has_densities != posterior.model.transition.has_densities:
             raise ValueError(

@@ -11,6 +11,7 @@ from scipy import special, stats
 
 from ..data import Sequences
 from ..data.aligned import Labels, coordinate
+from ..data.weights import unweighted
 from ..emissions.channel import Channel
 from ..queries.pointwise import both_messages
 from ..queries.posterior import Posterior, step_coords
@@ -60,8 +61,9 @@ def residuals(posterior: Posterior, rng: np.random.Generator) -> xr.Dataset:
     variables, coords = {}, step_coords(posterior.data)
     for (name, channel), both in zip(outputs.items(), sums, strict=True):
         lower, higher = both / posterior.n_draws
-        if channel.discrete:
-            own, share = np.maximum(1 - lower - higher, 0), rng.random(len(lower))
+        if channel.discrete or channel.has_masses:
+            own = np.maximum(1 - lower - higher, 0) * channel.is_mass(posterior.data)
+            share = rng.random(lower.shape)
             lower, higher = lower + share * own, higher + (1 - share) * own
         # The smaller tail keeps its precision.
         z = special.ndtri(np.clip(np.minimum(lower, higher), 1e-300, 1)) * np.sign(higher - lower)
@@ -246,6 +248,9 @@ def _predictive_checks(
 
 
 def fit_checks(posterior: Posterior, rng: np.random.Generator) -> pd.DataFrame:
+    if posterior.data.weights is not None:
+        posterior = posterior.on(unweighted(posterior.data, rng))
+
     def thinned(most: int) -> Posterior:
         return posterior.thinned(min(posterior.n_draws, most))
 

@@ -22,7 +22,12 @@ def draws_of(idata: xr.DataTree) -> str:
 
 
 def priors_of(model: BoundModel) -> pd.DataFrame:
-    rows = {p.name: (p.describe(), p.name in model.defaults.priors) for p in model.parameters}
+    def is_default(name: str) -> bool:
+        """The intercept of a formula has the default of the parameter itself."""
+        names = name, name.removesuffix("_coefficients")
+        return any(x in model.defaults.priors for x in names) or name.endswith("_correlation")
+
+    rows = {p.name: (p.describe(), is_default(p.name)) for p in model.parameters}
     return pd.DataFrame.from_dict(rows, "index", columns=["prior", "default"]).rename_axis(
         "parameter"
     )

@@ -10,10 +10,7 @@ from zlib import crc32
 import numpy as np
 import pandas as pd
 import xarray as xr
-from numpy.typing import ArrayLike
 
-from ..analysis.matrix import TransitionMatrix
-from ..analysis.rates import RateMatrix
 from ..binding.counted import Counted, likelihood_of
 from ..binding.likelihood import Likelihood
 from ..binding.reader import DataKeywords, Reader
@@ -22,8 +19,8 @@ from ..data.aligned import Labels
 from ..data.limits import whole_number
 from ..keywords import documented
 from ..priors.parameter import DRAW_KEYS
-from ..queries import matrices
 from ..queries.methods import Queries
+from ..queries.parameters import ParameterQueries
 from ..queries.posterior import Posterior, Seed, posterior_of
 from ..queries.prediction import blanked
 from ..sampling.diagnosis import modes_of, sampling_problems
@@ -44,7 +41,7 @@ if TYPE_CHECKING:
 
 
 @documented(Queries.smooth)
-class Fit(Queries):
+class Fit(ParameterQueries):
     """Posterior draws, with the model and data that they came from.
 
     Methods that take `data` use the fitted data by default. New data takes the data keywords of
@@ -96,52 +93,6 @@ class Fit(Queries):
     def _posterior_on(self, data: Sequences | None) -> Posterior:
         posterior = posterior_of(self._likelihood, self._reader, self.idata)
         return posterior if data is None else posterior.on(data)
-
-    # Transitions
-
-    @property
-    def transition(self) -> TransitionMatrix:
-        """The transition matrix of every draw; between contexts, in a chain of higher order."""
-        return matrices.single_matrix(self._posterior())
-
-    def transition_at(
-        self, frame: object = None, interval: ArrayLike | None = None
-    ) -> TransitionMatrix:
-        """The transition matrix at each row of `frame`.
-
-        Parameters
-        ----------
-        frame : frame, optional
-            Covariates or subjects; a subject that was not fitted is a new one. In continuous time
-            with no covariates it may be left out.
-        interval : float or list of floats, optional
-            The time that passes. It is needed in continuous time, and only there.
-
-        Returns
-        -------
-        TransitionMatrix, (chain, draw, row, from_state, to_state)
-            With no `row` if `frame` is left out, and with `interval` if there are several.
-        """
-        return matrices.matrices_at(self._posterior(), frame, interval)
-
-    @property
-    def rates(self) -> RateMatrix:
-        """A continuous-time chain without covariates: P(t), sojourn and passage times."""
-        return self.rates_at(None)
-
-    def rates_at(self, frame: object) -> RateMatrix:
-        """A continuous-time chain at each row of `frame`.
-
-        Parameters
-        ----------
-        frame : frame
-            The covariates that the rates depend on.
-
-        Returns
-        -------
-        RateMatrix, (chain, draw, row, from_state, to_state)
-        """
-        return matrices.rates_at(self._posterior(), frame)
 
     # The draws
 

@@ -10,8 +10,9 @@ from ..binding.likelihood import Likelihood
 from ..binding.model import BoundModel
 from ..data.columns import listing
 from ..kernels.elimination import FLOOR
+from ..priors.deviations import Deviations
 from ..priors.parameter import Values
-from ..queries.pointwise import pointwise
+from ..queries.pointwise import weighted
 from ..queries.posterior import Posterior
 from ..sampling.draws import reported
 from .tallies import Tally, tallies
@@ -69,6 +70,11 @@ type _Found = tuple[float, Values, int, list[str]]
 
 def maximum_likelihood(posterior: Posterior) -> MaximumLikelihood:
     likelihood, model = posterior.likelihood, posterior.model
+    if any(isinstance(parameter, Deviations) for parameter in model.unknowns):
+        raise ValueError(
+            "Group effects and smooths cannot be integrated out exactly, so there is no likelihood "
+            "to maximise. Compare models with bm.compare, or use C(id) and bs(x) in their place."
+        )
     if any(parameter.is_conditional for parameter in model.unknowns):
         raise ValueError(
             "With hidden states or gaps, the subjects' matrices of Hierarchical cannot be "
@@ -92,7 +98,8 @@ def maximum_likelihood(posterior: Posterior) -> MaximumLikelihood:
 def _n_observed(likelihood: Likelihood) -> int:
     if isinstance(likelihood, Tallied):
         return round(likelihood.counts.sum() + likelihood.stretches.weights.sum())
-    return int(likelihood.encoded.scored.sum())
+    weights, scored = likelihood.data.step_weights, likelihood.encoded.scored
+    return round(scored.sum() if weights is None else weights @ scored)
 
 
 def entry_name(model: BoundModel, name: str, at: tuple[int, ...]) -> str:
@@ -131,7 +138,7 @@ def _by_climbing(posterior: Posterior) -> _Found:
     model, notes = posterior.model, []
     if not model.unknowns:
         one = posterior.thinned(1)
-        height = sum(float(x.sum()) for _, x in pointwise(one, "sequence").parts)
+        height = sum(float(x.sum()) for _, x in weighted(one))
         return height, model.completed({}, (1,)), 0, []
     ascent = Ascent(posterior.likelihood, posterior.values)
     try:

@@ -22,7 +22,8 @@ def misused_states(posterior: Posterior) -> list[str]:
     data, quiet = posterior.data, replace(posterior, progressbar=False)
     stream = quiet.thinned(int(np.clip(_MOST_WORK // data.n_steps, 2, _DRAWS))).stream
     chances = model.space.summed(stream.smoothed())[posterior.encoded.scored]
-    steps = np.flatnonzero(posterior.encoded.scored)
+    steps, weights = np.flatnonzero(posterior.encoded.scored), data.step_weights
+    counts = np.ones(len(steps)) if weights is None else weights[steps]
     if len(steps) < _FEWEST_STEPS_IN_ALL:
         return []
     learned = {p.name for p in model.unknowns}
@@ -30,12 +31,12 @@ def misused_states(posterior: Posterior) -> list[str]:
     found = []
     for state, own in zip(model.states, chances.T, strict=True):
         held = steps[own > 0.5]
-        if own.sum() < _FEW_STEPS and not len(held):
+        if own @ counts < _FEW_STEPS and not len(held):
             found.append(
-                f"State {state!r} is nearly empty: it explains {own.sum():.1f} of {len(steps):,} "
-                "steps, so the data says little about it. Fit one state fewer."
+                f"State {state!r} is nearly empty: it explains {own @ counts:.1f} of "
+                f"{counts.sum():,.0f} steps, so the data says little about it. Fit one state fewer."
             )
-        elif channels and (own.sum() < _FEW_STEPS or _are_scattered(held, len(steps))):
+        elif channels and (own @ counts < _FEW_STEPS or _are_scattered(held, len(steps), weights)):
             what = "one outlier" if len(held) == 1 else "a few outliers, the first of them"
             found.append(
                 f"State {state!r} sits on {what}, {_value(channels[0], data, held[0])}, at "
@@ -43,13 +44,16 @@ def misused_states(posterior: Posterior) -> list[str]:
                 "heavier tails, such as StudentT."
             )
         elif len(held):
-            repeats = (_repeats(x, data, held) for x in channels if not x.discrete)
+            repeats = (
+                _repeats(x, data, held) for x in channels if not (x.discrete or x.has_masses)
+            )
             found += [f"State {state!r} {words}" for words in filter(None, repeats)][:1]
     return found
 
 
-def _are_scattered(held: np.ndarray, n_steps: int) -> bool:
-    return 0 < len(held) <= min(10, n_steps / 50) and bool((np.diff(held) > 1).all())
+def _are_scattered(held: np.ndarray, n_steps: int, weights: np.ndarray | None) -> bool:
+    count = len(held) if weights is None else weights[held].sum()
+    return 0 < count <= min(10, n_steps / 50) and bool((np.diff(held) > 1).all())
 
 
 def _repeats(channel: Channel, data: Sequences, held: np.ndarray) -> str | None:

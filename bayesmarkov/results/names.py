@@ -13,6 +13,7 @@ from ..binding.likelihood import Likelihood
 from ..binding.model import KNOWN
 from ..binding.relabel import sort_key
 from ..binding.specification import bind
+from ..components.formula import Formula
 from ..data import VALUE, check_labels
 from ..data.aligned import STATE_DIMS, Labels, coordinate
 from ..data.columns import as_column, listing
@@ -95,6 +96,8 @@ class _Renaming:
             value = getattr(part, field)
             if field in ("absorbing", "exact"):
                 changes[field] = tuple(self.names[state] for state in value)
+            elif field in ("formula", "shared") and isinstance(value, dict):
+                changes[field] = self._by_move(value, field == "formula")
             elif field == "fixed" and value:
                 changes[field] = {self._entry(k, columns_are_states): x for k, x in value.items()}
             elif field == "emission" and isinstance(value, dict):
@@ -105,12 +108,21 @@ class _Renaming:
                 changes[field] = self._value(value, inner, by_symbol and not inner)
         return replace(part, **changes)
 
+    def _by_move(self, given: dict, in_keys: bool) -> dict:
+        def moves(x: Any) -> Any:
+            if len(x) == 2 and all(isinstance(end, Hashable) and end in self.names for end in x):
+                return self.names[x[0]], self.names[x[1]]
+            return x if isinstance(x, str) else [*map(moves, x)]
+
+        return {moves(k) if in_keys else k: x if in_keys else moves(x) for k, x in given.items()}
+
     def _entry(self, key: Any, columns_are_states: bool) -> Hashable:
         if columns_are_states and key in self.names:
             return self.names[key]
         return self.names[key[0]], self.names[key[1]] if columns_are_states else key[1]
 
     def _value(self, value: Any, columns_are_states: bool, rows_are_symbols: bool) -> Any:
+        columns_are_states &= not isinstance(value, Formula)
         if is_dataclass(value) and not hasattr(value, "arguments"):
             return self.specification(value, columns_are_states)
         if isinstance(value, xr.DataArray) and value.ndim <= 2:

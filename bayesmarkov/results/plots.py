@@ -6,7 +6,6 @@ from typing import Unpack
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 from matplotlib.axes import Axes
 from scipy import special
 
@@ -17,20 +16,18 @@ from ..data import VALUE
 from ..data.aligned import coordinate
 from ..data.columns import listing
 from ..emissions.channel import Channel
+from ..emissions.shares import ShareChannel
 from ..keywords import documented
-from ..queries.matrices import matrices_at, rates_at, single_matrix
+from ..queries.matrices import matrices_at, rates_at
 from ..queries.methods import Queries
 from ..queries.posterior import Posterior, Seed
 from ..queries.prediction import forecast
 from . import drawing
 from .criticism import residuals
+from .curves import AX, Curves, pooled
 from .drawing import INTERVAL, colours, text
 
 _MOST_POINTS = 2000
-
-
-def _pooled(array: xr.DataArray) -> np.ndarray:
-    return array.values.reshape(-1, *array.shape[2:])
 
 
 def _times(values: np.ndarray | pd.Index) -> np.ndarray | pd.Index:
@@ -45,8 +42,6 @@ def _times(values: np.ndarray | pd.Index) -> np.ndarray | pd.Index:
 _SHARED = """
 Parameters
 ----------
-ax : Axes, optional
-    Where to draw; by default on a new figure.
 column : column name, optional
     Which of a dict of emissions to show; by default the first.
 sequence : label, optional
@@ -57,12 +52,9 @@ frame : frame, optional
 """
 
 
-@documented(_SHARED, Queries.forecast)
-class Plots:
+@documented(AX, _SHARED, Queries.forecast)
+class Plots(Curves):
     """The figures of a fit, as in ``fit.plot.transition()``. Intervals hold 90%."""
-
-    def __init__(self, posterior: Posterior) -> None:
-        self._posterior, self._model = posterior, posterior.model
 
     def _channel(self, column: Hashable) -> Channel:
         channels = {channel.key: channel for channel in self._model.channels}
@@ -88,9 +80,9 @@ class Plots:
         if frame is None:
             draws = transition.typical(posterior.values, posterior.encoded.moves)
         elif transition.irregular:
-            draws = _pooled(rates_at(posterior, frame).rates)[:, 0]
+            draws = pooled(rates_at(posterior, frame).rates)[:, 0]
         else:
-            draws = _pooled(matrices_at(posterior, frame, None).probabilities)[:, 0]
+            draws = pooled(matrices_at(posterior, frame, None).probabilities)[:, 0]
         if transition.irregular:
             return np.where(np.eye(len(self._model.states), dtype=bool), np.nan, draws), "rate"
         return draws, "probability"
@@ -118,11 +110,12 @@ class Plots:
         Axes
         """
         channel = self._channel(column)
-        if channel.labels is None or not channel.parameters:
+        if not isinstance(channel, ShareChannel):
             raise ValueError("Only a categorical emission is a matrix. Use plot.densities().")
-        draws = self._posterior.values[channel.parameters[0].name]
+        draws = self._posterior.values[channel.name]
+        dim = self._model.dims[channel.name][1]
         ax = drawing.axes(ax, 7.5, min(2 + 0.4 * len(self._model.states), 7))
-        drawing.heat_map(ax, draws, self._model.states, channel.labels, "probability")
+        drawing.heat_map(ax, draws, self._model.states, channel.coords[dim], "probability")
         ax.set(xlabel="symbol", ylabel="state")
         return ax
 
@@ -145,26 +138,6 @@ class Plots:
         shown = (weights >= least * exits[:, None]) | np.eye(len(exits), dtype=bool)
         ax = drawing.axes(ax, 6.5, 5 if len(exits) > 2 else 2.4)
         drawing.diagram(ax, weights * shown, self._model.states)
-        return ax
-
-    def stationary(self, ax: Axes | None = None) -> Axes:
-        """The long-run share of each state.
-
-        Returns
-        -------
-        Axes
-        """
-        posterior, model = self._posterior, self._model
-        chain = (
-            rates_at(posterior, None) if model.transition.irregular else single_matrix(posterior)
-        )
-        low, middle, high = np.quantile(
-            model.space.summed(_pooled(chain.stationary())), INTERVAL, 0
-        )
-        ax, places = drawing.axes(ax), np.arange(len(self._model.states))
-        ax.bar(places, middle, color=colours(len(places)), yerr=(middle - low, high - middle))
-        drawing.label_axis(ax.xaxis, self._model.states)
-        ax.set(xlabel="state", ylabel="stationary probability")
         return ax
 
     def _draw_data(
@@ -244,6 +217,8 @@ class Plots:
                 f"{posterior.data.subject(channel.key)} holds only gaps. Plot another."
             )
         y, weights = y[used], posterior.stream.smoothed()[used]
+        counts = np.ones(len(y)) if (w := posterior.data.step_weights) is None else w[used]
+        weights = weights * (counts / counts.mean())[:, None]
         ax = drawing.axes(ax, 7.5)
         if channel.discrete and np.ptp(y) <= 100:
             grid = np.arange(y.min(), y.max() + 1)
@@ -255,11 +230,16 @@ class Plots:
             )
             grid = np.linspace(bins[0], bins[-1], 150)
             grid = np.round(grid) if channel.discrete else grid
-        ax.hist(y, bins, density=True, color="0.85", edgecolor="white", linewidth=0.4)
+        ax.hist(
+            y, bins, weights=counts, density=True, color="0.85", edgecolor="white", linewidth=0.4
+        )
         picks = np.linspace(0, len(used) - 1, 60).astype(int)
         rows, shares = picked(seen.inputs, seen.codes[used[picks]]), weights[picks] + 1e-12
         shares *= weights.mean(0) / shares.sum(0)
         curves = channel.marginal_density(posterior.values, grid, rows, shares)
+        if channel.has_masses and not channel.discrete:  # the histogram shows those
+            masses = channel.is_mass(posterior.data).reshape(posterior.data.n_steps, -1)[used, 0]
+            curves[:, np.isin(grid, y[masses])] = np.nan
         for curve, colour in zip(curves.transpose(2, 0, 1), colours(weights.shape[1]), strict=True):
             low, middle, high = np.quantile(curve, INTERVAL, axis=0)
             ax.fill_between(grid, low, high, color=colour, alpha=0.25, linewidth=0)
@@ -297,7 +277,7 @@ class Plots:
         n, at = self._sequence(posterior, sequence)
         found = forecast(posterior, steps, future, interval, random_seed)
         ahead = found[output_name(channel.key)].isel(step=slice(n * steps, (n + 1) * steps))
-        drawn, ax = _pooled(ahead), drawing.axes(ax, 8)
+        drawn, ax = pooled(ahead), drawing.axes(ax, 8)
         binary = channel.discrete and not (channel.recorded(posterior.data) > 1).any()
         labels = channel.labels or (tuple(np.unique(drawn).tolist()) if binary else None)
         if labels is not None:
@@ -362,66 +342,4 @@ class Plots:
         ax.fill_between(expected, low, high, color="0.85")
         ax.plot(expected, z[ranks], ".", color="black", markersize=3)
         ax.set(xlabel="normal quantile", ylabel="pseudo-residual")
-        return ax
-
-    def covariate(
-        self,
-        name: Hashable,
-        from_state: Hashable = None,
-        interval: float | None = None,
-        ax: Axes | None = None,
-        **held: object,
-    ) -> Axes:
-        """The probability of each move out of a state, against a covariate.
-
-        Parameters
-        ----------
-        name : column name
-            The covariate along the horizontal axis.
-        from_state : state, optional
-            The origin of the moves; by default the first state.
-        interval : float, optional
-            In continuous time, the time over which the probabilities are taken.
-        **held
-            Values of other covariates, by name. The rest stay at their median or commonest value.
-
-        Returns
-        -------
-        Axes
-        """
-        posterior, columns = self._posterior, self._posterior.reader.transition_columns
-        if name not in columns or set(held) - set(columns):
-            raise ValueError(f"The transitions depend on {list(columns)}. Name some of those.")
-        known = posterior.data.frame(columns)
-        numeric = {
-            key: known[key].dtype.kind in "iuf" and known[key].nunique() > 8 for key in columns
-        }
-        typical = {
-            key: x.quantile(0.5, "lower") if numeric[key] else x.mode()[0]
-            for key, x in known.items()
-        }
-        values = known[name].dropna()
-        grid = (
-            np.linspace(values.min(), values.max(), 60)
-            if numeric[name]
-            else np.sort(values.unique())[:40]
-        )
-        origin = self._model.states[0] if from_state is None else from_state
-        if origin not in self._model.states:
-            raise ValueError(
-                f"from_state must be one of {listing(self._model.states)}, not {origin!r}."
-            )
-        matrices = matrices_at(posterior, pd.DataFrame(typical | held | {name: grid}), interval)
-        rows = _pooled(matrices.probabilities)[:, :, self._model.states.index(origin)]
-        ax, palette = drawing.axes(ax, 7), colours(len(self._model.states))
-        for k, (low, middle, high) in enumerate(np.quantile(rows, INTERVAL, 0).transpose(2, 0, 1)):
-            if numeric[name]:
-                ax.fill_between(grid, low, high, color=palette[k], alpha=0.25, linewidth=0)
-                ax.plot(grid, middle, color=palette[k])
-            else:
-                x = np.arange(len(grid)) + 0.4 * ((k + 0.5) / len(palette) - 0.5)
-                ax.errorbar(x, middle, (middle - low, high - middle), fmt="o", color=palette[k])
-                drawing.label_axis(ax.xaxis, grid)
-        ax.set(xlabel=text(name), ylabel=f"probability of a move from {text(origin)}")
-        drawing.state_legend(ax, self._model.states, title="to state")
         return ax

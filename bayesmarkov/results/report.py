@@ -20,6 +20,7 @@ from matplotlib.figure import Figure
 
 from ..binding.counted import Tallied
 from ..binding.specification import emissions_of
+from ..components.formula import texts_in
 from ..queries.posterior import Posterior
 from ..sampling.diagnosis import by_entry, entry_names, modes_of, sampling_problems, varies
 from .check import Check
@@ -109,16 +110,24 @@ def _model(posterior: Posterior, idata: xr.DataTree) -> dict[str, str]:
     parts = {"states": ", ".join(map(str, model.states[:200]))}
     if naming := naming_of(posterior.likelihood, idata):
         parts["states"] += f" ({naming}; see rename_states)"
-    formula = getattr(specification.transition, "formula", None)
+
+    def on(part: object) -> str:
+        return f", on {texts}" if (texts := "; ".join(dict.fromkeys(texts_in(part)))) else ""
+
     parts["transition model"] = (
         f"{type(specification.transition).__name__}, order {getattr(specification, 'order', 1)}"
-        + (f", on {formula}" if formula else "")
+        + on(specification.transition)
     )
-    if model.initial.description:
-        parts["start"] = model.initial.description
+    if start := model.initial.description or on(specification.initial).lstrip(", "):
+        parts["start"] = start
     for key, emission in emissions_of(specification).items():
-        parts[f"emission of {posterior.data.subject(key)}"] = type(emission).__name__
+        parts[f"emission of {posterior.data.subject(key)}"] = _kind(emission) + on(emission)
     return parts | {f"prior on {p.name}": p.describe() for p in model.parameters}
+
+
+def _kind(emission: object) -> str:
+    inner = vars(emission).get("family")
+    return type(emission).__name__ + (f"({_kind(inner)})" if inner else "")
 
 
 def _data(posterior: Posterior) -> dict[str, str]:
@@ -129,6 +138,8 @@ def _data(posterior: Posterior) -> dict[str, str]:
         "sequences": f"{len(data.names):,}, of {data.lengths.min()} to {data.lengths.max()} steps",
         "steps": f"{data.n_steps:,}",
     }
+    if data.weights is not None:
+        facts["sum of weights"] = f"{data.weights.sum():,g}"
     for channel in likelihood.model.channels:
         y = channel.recorded(data)
         seen = y[~np.isnan(y)]
@@ -147,6 +158,7 @@ def _data(posterior: Posterior) -> dict[str, str]:
 
 def _estimates(idata: xr.DataTree) -> tuple[pd.DataFrame, Callable, int]:
     arrays = list(idata["posterior"].to_dataset().values())
+    arrays.sort(key=lambda x: str(x.name).endswith("_effects"))  # which are many, and say least
     names = np.concatenate([entry_names(array)[:_MOST_ENTRIES] for array in arrays])
     draws = np.concatenate([by_entry(array)[:_MOST_ENTRIES] for array in arrays])
     flat, moving = draws.reshape(len(draws), -1), varies(draws) & (draws.shape[2] >= 8)
@@ -178,7 +190,7 @@ def _figures(posterior: Posterior, with_residuals: bool) -> list[tuple[str, Mark
         return []
     side, title = min(3.2 + 0.3 * n, 7), "Transitions"
     if posterior.reader.transition_columns:
-        title += " of the population" if posterior.reader.held else " at average covariates"
+        title += " at average covariates" if model.transition.predictors else " of the population"
     figures: list[tuple[str, Callable, float, float]] = [(title, plot.transition, side + 1.2, side)]
     if "stationary" in model.dims:
         figures.append(("Stationary distribution", plot.stationary, 4.4, 3.4))

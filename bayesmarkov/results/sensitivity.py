@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from ..priors.parameter import Values
-from ..queries.pointwise import pointwise
+from ..queries.pointwise import weighted
 from ..queries.posterior import Posterior
 from .solvers import statement_of
 
@@ -30,10 +30,13 @@ def prior_sensitivity(posterior: Posterior, idata: xr.DataTree, **options: objec
     if not log_prior:
         raise ValueError("Every parameter is fixed, so there is no prior to scale.")
     if len(likelihood.stretches.weights) and len(likelihood.data.names):
-        totals = [x.sum(1) for _, x in pointwise(posterior, "sequence").parts]
+        totals = [x.sum(1) for _, x in weighted(posterior)]
     else:
         parts = (posterior.part(slice(i, i + 100)) for i in range(0, posterior.n_draws, 100))
-        totals = [statement.log_likelihood({k: part[k] for k in blocks}) for part in parts]
+        totals = [
+            statement.log_likelihood({k: part[k] for k in (*blocks, *statement.effects)})
+            for part in parts
+        ]
 
     def group(arrays: Values) -> xr.Dataset:
         variables = {k: ((*posterior.lead,), posterior.unflattened(x)) for k, x in arrays.items()}

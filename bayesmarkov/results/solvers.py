@@ -14,22 +14,24 @@ from .. import reference
 from ..binding.counted import Tallied
 from ..binding.likelihood import Likelihood
 from ..binding.model import KNOWN, prefix_of
-from ..binding.pivot import Features
 from ..binding.relabel import Atlas
 from ..binding.specification import emissions_of
 from ..binding.symmetry import permuted
-from ..data import VALUE
+from ..components.varying import named_extras
+from ..data import VALUE, design
 from ..data.aligned import Labels
-from ..data.covariates import Covariates
+from ..data.formula import Group
 from ..data.unseen import elapsed
 from ..priors.parameter import Values
 from ..queries.posterior import Posterior
 from ..reference import Solved
+from ..reference.gradients import means_by_gradients
+from ..reference.statement.data import Design, Varying
 
 _MOST_RELABELLINGS = 120  # that are summed over; with more, one labelling is integrated alone
 # In steps x states x states, which each point pays for.
 _COSTLY, _MOST_TO_SEARCH = 40_000, 4_000_000
-NEAR = "quadrature near the draws"
+AT_DRAWS = "the draws"  # ends the name of a solver that looks nowhere else
 
 
 class _Records:
@@ -42,12 +44,22 @@ class _Records:
     def codes(self, key: Hashable, labels: Labels) -> np.ndarray:
         return self._data.labels(key, labels).codes
 
-    def terms(self, owner: str, steps: np.ndarray) -> np.ndarray:
-        stated = self._model.specification
-        parts = {f"{prefix_of(key)}coefficients": x for key, x in emissions_of(stated).items()}
-        formula = vars(parts.get(owner, stated.transition))["formula"]
-        learned = self._model.defaults.transforms[owner]
-        return Covariates(formula, self._data, steps, learned).matrix(self._data, steps)
+    def design(self, owner: str, base: str, formulas: list[str], steps: np.ndarray) -> Design:
+        data = self._data
+        read = design.Design(formulas, data, steps, self._model.defaults.transforms[owner])
+        terms, z = (
+            dict(zip(read.terms, read.matrix(data, steps).T, strict=True)),
+            read.extras(data, steps),
+        )
+        varying = {
+            name: Varying(x.name, z[:, x.columns], isinstance(x.kind, Group))
+            for name, x in named_extras(base, read.extra).items()
+        }
+        return Design(terms, read.offsets, varying, read.parts, read.meant)
+
+    def weights(self) -> np.ndarray:
+        weights = self._data.step_weights
+        return np.ones(self._data.n_steps) if weights is None else weights
 
     def times(self) -> np.ndarray:
         return elapsed(self._data)
@@ -100,13 +112,23 @@ def _by_quadrature(
     if statement.unstated or not blocks:
         return {}, statement.unstated or "every parameter is fixed"
 
+    if statement.effects:
+        drawn = {name: posterior.values[name] for name in (*blocks, *statement.effects)}
+        found = means_by_gradients(statement, drawn, tick)
+        solved, why_not = _solved(found, f"gradients at {AT_DRAWS}")
+        vague = bool(blocks.keys() - solved.keys())
+        return solved, why_not or (
+            "single effects of smooths and groups are too many to check"
+            + ", and other gradients vary too widely for this number of draws" * vague
+        )
+
     pooled = {name: posterior.values[name] for name in blocks}
-    atlas = Atlas.of(Features.of(dims, pooled), modes, symmetry)
+    atlas = Atlas.of(posterior.model.features(pooled), modes, symmetry)
 
     def canonical(values: Values) -> Values:
         if symmetry.size == 1:
             return values
-        return permuted(values, dims, atlas.place(Features.of(dims, values)).orders)
+        return permuted(values, dims, atlas.place(posterior.model.features(values)).orders)
 
     def log_likelihood(values: Values) -> np.ndarray:
         tick()
@@ -119,7 +141,7 @@ def _by_quadrature(
     if statement.work >= _COSTLY and (not modes.any() or statement.work > _MOST_TO_SEARCH):
         near = reference.means_near(blocks, log_likelihood, pooled, statistics, canonical)
         if not near.problem or statement.work > _MOST_TO_SEARCH:
-            return _solved(near, NEAR)
+            return _solved(near, f"quadrature near {AT_DRAWS}")
 
     # The model's own starts keep corrupted draws from leading the search astray.
     rng = np.random.default_rng(0)

@@ -15,13 +15,16 @@ import xarray as xr
 from ..binding.counted import Tallied
 from ..binding.likelihood import Likelihood
 from ..binding.specification import bind
+from ..components.formula import Formula
 from ..data import Sequences, check_labels
 from ..data.lazy import Counts
 from ..data.limits import require_room
 from ..data.rulers import normal_step
+from ..data.weights import weight_column
 from ..priors.defaults import Defaults, Floored, Standardised
 from ..priors.dirichlet import Dirichlet
 from ..priors.named import Named
+from ..priors.pieced import ByState
 from ..queries.posterior import drawn_values
 from .files import FilePath, replacing
 from .migration import defaults_of_format_1, from_format_1
@@ -152,6 +155,8 @@ def _require_whole(data: Sequences) -> None:
         raise ValueError("the columns and the sequences differ in length")
     if not isinstance(data.sources, dict) or not isinstance(data.characters, bool):
         raise ValueError("the facts about the data have the wrong types")
+    if data.weights is not None:
+        weight_column(data, data.weights, named=False)
     if data.spacing is not None:
         normal_step(data.spacing)
 
@@ -185,7 +190,7 @@ def read_saved(
     path: FilePath, specifications: Iterable[type]
 ) -> tuple[Likelihood, dict[str, Any], xr.DataTree]:
     """What `save` was given. It builds no class but priors and these `specifications`."""
-    kinds = Defaults, Dirichlet, Floored, Named, Standardised, *specifications
+    kinds = Defaults, Dirichlet, ByState, Floored, Formula, Named, Standardised, *specifications
     classes = {kind.__name__: kind for kind in kinds}
     tree = _opened(path)
     try:

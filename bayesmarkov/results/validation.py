@@ -10,6 +10,7 @@ import xarray as xr
 
 from ..binding.counted import Counted
 from ..data.limits import require_room
+from ..data.weights import are_counts
 from ..queries.pointwise import Terms, pointwise
 from ..queries.posterior import Posterior, step_coords
 
@@ -82,6 +83,12 @@ def leave_out(
         fitted = np.log(np.exp(block - top[:, None]).mean(1)) + top
         found.append([elpd, shape, fitted - elpd])
     elpd, shape, cost = np.concatenate(found, axis=1)[:, terms.points]
+    if (weights := posterior.data.weights) is not None:
+        weights = weights if kind == "sequence" else weights.repeat(posterior.data.lengths)[scored]
+        if are_counts(weights) and weights.sum() <= _ENTRIES_AT_ONCE:
+            elpd, shape, cost = (x.repeat(weights.astype(int)) for x in (elpd, shape, cost))
+        else:
+            elpd, cost = elpd * weights, cost * weights
     good = min(1 - 1 / np.log10(n_draws), 0.7)
     return ELPDDataLOO(
         elpd=elpd.sum(),
@@ -104,6 +111,8 @@ def _has_tail(block: np.ndarray) -> np.ndarray:
 def log_likelihood_group(posterior: Posterior, kind: str | None) -> xr.Dataset:
     """The terms that depend on the parameters, (chain, draw, step or sequence)."""
     data, kind, scored = posterior.data, kind or default_kind(posterior), posterior.encoded.scored
+    if data.weights is not None:
+        raise ValueError("ArviZ would count each term once, whatever its weight. Use bm.compare.")
     terms = pointwise(posterior, kind, scored)
     way_out = "Use bm.compare, which needs no such table, or kind='sequence'."
     require_room((posterior.n_draws, len(terms.points)), "The log-likelihood", way_out)

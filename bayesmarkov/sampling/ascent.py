@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from ..binding.likelihood import Likelihood
-from ..binding.pivot import Features, Pivot
+from ..binding.pivot import Pivot
 from ..binding.symmetry import Symmetry, permuted
 from ..priors.parameter import Values
 from .chart import Chart
@@ -150,10 +150,10 @@ class Ascent:
         if not model.emissions:
             return peak
         values = {name: x[None] for name, x in self.values(peak.position).items()}
-        pivot = Pivot.of(Features.of(model.dims, {k: self.draws[k] for k in values}))
+        pivot = Pivot.of(model.features({k: self.draws[k] for k in values}))
         # Priors may tell states apart where the likelihood does not.
         for symmetry in (Symmetry(np.zeros(len(model.states))), self.likelihood.symmetry):
-            orders = pivot.nearest(Features.of(model.dims, values), symmetry)[0]
+            orders = pivot.nearest(model.features(values), symmetry)[0]
             if (orders == np.arange(orders.size)).all():
                 break
             copy = self.surface(self.chart.positions(permuted(values, model.dims, orders))[0])

@@ -104,16 +104,28 @@ def _piece(parameter: Parameter, domain: Domain) -> _Piece:
         return _fixed(parameter.constant)
     if isinstance(parameter, Rows):
         return _rows(parameter)
-    if isinstance(parameter, Mapped):
+    if not isinstance(parameter, Mapped):
+        return _entries(_shape(parameter), domain)
+    if parameter.domains:
+        parts = [*map(_within, parameter.parts, parameter.domains, strict=True)]
+    else:
         parts = [_piece(part, domain) for part in parameter.parts]
-        return _joined(parts, parameter.forward, parameter.backward, parameter.constants)
+    return _joined(parts, parameter.forward, parameter.backward, parameter.constants)
+
+
+def _within(parameter: Parameter, domain: Domain) -> _Piece:
+    """Going through the parts of a bounded parameter would keep its prior's floor."""
+    has_own = isinstance(parameter, Mapped) and parameter.domains
+    if domain == REAL or parameter.constant is not None or has_own:
+        return _piece(parameter, domain)
     return _entries(_shape(parameter), domain)
 
 
 def _covariance(parameter: Parameter, channel: BoundMvNormal) -> _Piece:
     sigma = vars(channel.model)["sigma"]
     sigma = sigma if are_numbers(sigma) else Named("HalfNormal", (1.0,))
-    unfloored = covariance(parameter.name, channel.axes("cov") | channel.coords, sigma, 1.0, 0.0)
+    axes = channel.axes("cov") | {dim: channel.coords[dim] for dim in parameter.dims[-2:]}
+    unfloored = covariance(parameter.name, axes, sigma, 1.0, 0.0)
     scales, partials = unfloored.parts
     unused = _fixed(np.full(_shape(partials), 0.5))
     parts = [_piece(scales, POSITIVE), _piece(partials, FRACTION) if channel.size > 1 else unused]
@@ -126,9 +138,7 @@ def _piece_of(parameter: Parameter, owner: Component) -> _Piece:
     name = parameter.name.removeprefix(owner.prefix)
     if isinstance(owner, BoundMvNormal) and name == "cov":
         return _covariance(parameter, owner)
-    domain = owner.model.domains.get(name, REAL)
-    # Going through the parts of a bounded parameter would keep its prior's floor.
-    return _piece(parameter, domain) if domain == REAL else _entries(_shape(parameter), domain)
+    return _within(parameter, owner.model.domains.get(name, REAL))
 
 
 class Chart:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from ..binding.likelihood import Likelihood
-from ..binding.pivot import Features, Pivot
+from ..binding.pivot import Pivot
 from ..binding.symmetry import permuted
 from ..kernels.threads import streamed
 from .density import Density
@@ -23,6 +23,7 @@ _COMPETITIVE = np.log(1000)  # Laplace's masses are rough, so even a thousandth 
 _MOST_LEGS, _STEEP = 5, 0.3
 _HEAVY = np.log(30)
 _LARGEST_HESSIAN = 1000
+_UNNOTICED, _MOST_WIDENINGS = 1e-4, 100
 
 
 class Mode(NamedTuple):
@@ -85,9 +86,20 @@ class _Search:
 
     @cached_property
     def scale(self) -> np.ndarray:
-        """The spread of the starts carries the parameters' units."""
-        spread = self._firsts.std(0)
-        return np.where(spread > 1e-9 * np.abs(self._firsts).max(0), spread, 1.0)
+        """The spread of the starts carries the parameters' units.
+
+        Where they all agree but for rounding, as on a level that none of them saw, the density
+        hardly notices that spread. It is then widened until the density does.
+        """
+        spread, start = self._firsts.std(0), self._firsts[0]
+        scale = np.where(spread > 1e-9 * np.abs(self._firsts).max(0), spread, 1.0)
+        height, dull, least = self.density(start)[0], np.arange(len(scale)), _UNNOTICED
+        for _ in range(_MOST_WIDENINGS if len(scale) <= _LARGEST_HESSIAN else 0):
+            moved = (start + scale[i] * (np.arange(len(scale)) == i) for i in dull)
+            changes = np.abs([self.density(x)[0] - height for x in moved])
+            dull, least = dull[changes < least], 0.5
+            scale[dull] *= 4
+        return scale
 
     def _start(self) -> np.ndarray:
         return self.density.position(self.likelihood.start(self._rng))
@@ -220,7 +232,7 @@ class _Search:
         """The copy of `position`, among those of equal density by symmetry, nearest `target`."""
         model = self.likelihood.model
         values = self.density.values(np.stack([target, position]))
-        both = Features.of(model.dims, values)
+        both = model.features(values)
         order = Pivot.on(both, 0).nearest(both, self.likelihood.symmetry)[0][1]
         if (order == np.arange(len(order))).all():
             return position  # a round trip would lose probabilities that underflow

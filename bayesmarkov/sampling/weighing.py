@@ -132,14 +132,14 @@ class _Pool:
         self.chain = np.repeat(range(len(self._chains)), [len(own) for own, _ in self._chains])
         self._wrapped = self.density.values(self.positions)
         self.values = self._unwrapped(self._wrapped)
-        self.features = Features.of(self.model.dims, self.values)
+        self.features = self.model.features(self.values)
 
     def _unwrapped(self, values: Values) -> Values:
         unknowns = self.model.unknowns
         return {p.name: p.unwrapped(values[p.name], self._wrapped[p.name]) for p in unknowns}
 
     def features_at(self, positions: np.ndarray) -> Features:
-        return Features.of(self.model.dims, self._unwrapped(self.density.values(positions)))
+        return self.model.features(self._unwrapped(self.density.values(positions)))
 
     def as_one(self, picks: np.ndarray) -> Drawn:
         """These draws, as those of the only mode."""

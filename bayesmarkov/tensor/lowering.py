@@ -76,6 +76,28 @@ def _performed(node: Apply, inputs: Sequence[Any]) -> list[Any]:
     return [cell[0] for cell in storage]
 
 
+def _repeats(
+    inputs: Sequence[Any], shape: tuple[int, ...]
+) -> tuple[int, np.ndarray, np.ndarray] | None:
+    """A long axis, the distinct entries of `inputs` along it if they are few, and each place's.
+
+    A parameter that follows a formula has only as many values as its covariates.
+    """
+    if (n := max(shape, default=0)) < LONG:
+        return None
+    axis = shape.index(n)
+    long = [x for x in inputs if shape_of(x)[axis] > 1]
+    if not all(isinstance(x, Cells) and x.addresses.size for x in long):
+        return None
+    lines = [np.moveaxis(x.addresses, axis, -1) for x in long]
+    if any(len(np.unique(x[(0,) * (x.ndim - 1)][: 20 * LONG])) > 15 * LONG for x in lines):
+        return None
+    rows = np.vstack([x.reshape(-1, n) for x in lines])
+    _, firsts, places = np.unique(rows[0], return_index=True, return_inverse=True)
+    same = 4 * len(firsts) <= n and np.array_equal(rows[:, firsts[places]], rows)
+    return (axis, firsts, places) if same else None
+
+
 class _Lowering:
     def __init__(self, tape: Tape) -> None:
         self.tape, self.scalars, self.uses = tape, Scalars(tape), Counter[Variable]()
@@ -204,7 +226,16 @@ class _Lowering:
         function = self.scalars.of(op.scalar_op)
         if function is None or (bitwise and node.outputs[0].dtype != "bool"):
             return None
-        return [self.stretched(function(*inputs), np.broadcast_shapes(*map(shape_of, inputs)))]
+        shape = np.broadcast_shapes(*map(shape_of, inputs))
+        if repeats := _repeats(inputs, shape):
+            axis, firsts, places = repeats
+            few = (
+                x if shape_of(x)[axis] == 1 else Cells(self.addresses(x).take(firsts, axis))
+                for x in inputs
+            )
+            value = self.stretched(function(*few), (*shape[:axis], len(firsts), *shape[axis + 1 :]))
+            return [Cells(self.addresses(value).take(places, axis))]
+        return [self.stretched(function(*inputs), shape)]
 
     @rule.register(CAReduce)
     def _reduce(self, op: Op, node: Apply, x: Operand) -> Results:

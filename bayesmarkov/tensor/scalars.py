@@ -147,6 +147,10 @@ class Scalars:
     def Expm1(self, x: Operand) -> Operand:
         return self._do(Do.SPECIAL, x, function=_special("expm1", 1))
 
+    def Log1mexp(self, x: Operand) -> Operand:
+        far = self.Log1p(self.Neg(self._do(Do.EXP, x := self._shared(x))))
+        return self.Switch(self.GT(x, -0.7), self._do(Do.LOG, self.Neg(self.Expm1(x))), far)
+
     def Sin(self, x: Operand) -> Operand:
         return self._do(Do.SINE, x, 0.0)
 

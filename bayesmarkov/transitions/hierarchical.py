@@ -3,7 +3,6 @@
 from collections.abc import Hashable
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
-from hashlib import blake2b
 from typing import Self
 
 import numpy as np
@@ -12,7 +11,7 @@ from ..components.component import Binding, Index, Inputs, binds
 from ..components.evidence import Moves
 from ..data import Sequences
 from ..data.aligned import Labels
-from ..data.labels import match
+from ..data.design import places
 from ..data.limits import require_room
 from ..data.pairs import Pairs, adjacent_pairs
 from ..kernels.elimination import FLOOR
@@ -103,11 +102,12 @@ class BoundHierarchical(BoundTransition):
         if codes is None:
             amounts = np.bincount(owners, minlength=size)[:, None] / np.full(n, 2 * n)
         else:
-            pairs = adjacent_pairs(codes, data.offsets, n, owners)
+            pairs = adjacent_pairs(codes, data.offsets, n, owners, data.step_weights)
             self.counts[pairs[:3]] = pairs.counts
             amounts = self.counts[:-1].sum(-1)
-        self.integrated = codes is not None and pairs.counts.sum() == (
-            ((codes >= 0) & ~data.until(codes >= 0)).sum()
+        # Whether every seen state, but the first of its sequence, follows a seen one.
+        self.integrated = codes is not None and bool(
+            (np.roll(codes, 1)[(codes >= 0) & ~data.until(codes >= 0)] >= 0).all()
         )
         population = Dirichlet() if model.population is None else model.population
         rows = stated_rows("population", population, binding.moves, defaults, self._seen(binding))
@@ -133,10 +133,7 @@ class BoundHierarchical(BoundTransition):
         return {} if self.integrated else {"subject": self.subjects}
 
     def inputs_at(self, data: Sequences, steps: np.ndarray) -> Inputs:
-        codes, ids = data.subjects(self.by)
-        places = np.array(match(ids.tolist(), ids.tolist(), self.subjects))
-        places[places < 0] = [len(self.subjects) + _hashed(name) for name in ids[places < 0]]
-        return {"subject": places[codes[steps]]}
+        return {"subject": places(data, self.by, self.subjects)[steps]}
 
     def rows(self, xp: Namespace, values: Tensors, inputs: Inputs) -> Array:
         if xp is not np:
@@ -197,10 +194,6 @@ def _shapes(values: Tensors) -> Array:
 
 def _row_shapes(values: Values, counts: np.ndarray, support: np.ndarray) -> np.ndarray:
     return np.maximum(_shapes(values)[..., None, :, :] + counts, FLOOR) * support
-
-
-def _hashed(name: Hashable) -> int:
-    return int.from_bytes(blake2b(str(name).encode(errors="replace"), digest_size=7).digest())
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,21 +1,23 @@
 """Transition probabilities that depend on covariates."""
 
 from collections.abc import Hashable, Iterable
-from copy import deepcopy
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..components.component import Binding, Index, Inputs, binds
 from ..components.evidence import Moves
-from ..components.predictor import Predictor, Terms, coefficients
-from ..data import Sequences
-from ..data.aligned import Labels, as_labels, position
-from ..data.formula import parse
+from ..components.layout import Layout, as_sharing
+from ..components.links import LOG_ODDS, against_likeliest
+from ..components.predictor import Predictor, coefficients
+from ..components.regressed import centred_on
+from ..components.terms import WIDTH, Terms
+from ..components.varying import varying_terms
+from ..data.aligned import as_labels, position
 from ..data.pairs import Pairs
 from ..kernels.elimination import FLOOR
 from ..priors.defaults import Standardised
-from ..priors.named import Named, Stated, are_numbers, as_stated
+from ..priors.named import Stated, are_numbers, as_stated
 from ..priors.parameter import Array, Namespace, Tensors, Values, lifted
 from .transition import COEFFICIENTS, TERM, BoundTransition, Transition, allowed_moves
 
@@ -26,8 +28,8 @@ class Logit(Transition):
 
     Parameters
     ----------
-    formula : str
-        Such as ``"age + sex"``.
+    formula : str, or a dict of them by move
+        Such as ``"age + s(hour, period=24) + (1|id)"``, or ``{("well", "ill"): "age"}``.
     coefficients : numbers or a PyMC distribution, optional
         The log odds of each move against staying, (from_state, to_state, term), in the
         covariates' own units. The first term is the intercept. The default is a weak Student-t
@@ -36,6 +38,10 @@ class Logit(Transition):
         Where staying is not allowed, the first allowed move is the baseline.
     absorbing : labels
         States that are never left.
+    shared : dict, optional
+        For a term, the moves that have one effect of it: "all", or a list of them.
+    sd : numbers or a PyMC distribution, optional
+        The standard deviation of each group effect and smooth, or its prior.
 
     Examples
     --------
@@ -43,21 +49,20 @@ class Logit(Transition):
     ('age', 'ward')
     """
 
-    formula: str
+    formula: Stated
     coefficients: Stated = None
     allowed: Stated = None
     absorbing: Iterable[Hashable] = ()
+    shared: Stated = ()
+    sd: Stated = None
 
     def __post_init__(self) -> None:
         if not self.columns:
             raise ValueError("formula names no column. Without covariates, use bm.Dirichlet.")
-        object.__setattr__(self, "coefficients", as_stated(self.coefficients, "coefficients"))
-        object.__setattr__(self, "allowed", deepcopy(self.allowed))
+        for name in ("formula", "coefficients", "allowed", "sd"):
+            object.__setattr__(self, name, as_stated(getattr(self, name), name))
+        object.__setattr__(self, "shared", as_sharing(self.shared))
         object.__setattr__(self, "absorbing", as_labels(self.absorbing))
-
-    @property
-    def columns(self) -> tuple[Hashable, ...]:
-        return parse(self.formula).columns
 
 
 @binds(Logit)
@@ -82,14 +87,18 @@ class BoundLogit(BoundTransition):
                 "coefficients are log odds against staying, whose own must be 0. Subtract those "
                 "of staying from each row."
             )
-        self.terms = terms = Terms("transition", binding, model.formula, steps, are_numbers(given))
+        layout = Layout.by_move(binding.states, model.formula, model.shared, moves)
+        self.terms = terms = Terms("transition", binding, layout, steps, are_numbers(given))
         x = terms.at(data, steps)
         if given is None:
             given = binding.defaults.prior(COEFFICIENTS, lambda: self._default_prior(binding, x))
-        axes = binding.moves | self.coords
-        weights = coefficients(COEFFICIENTS, given, axes, moves, terms.centre(x))
-        self.log_odds = Predictor(None, weights, lambda xp, _, effect: effect)
-        self.parameters = self.log_odds.parameters
+        centre = terms.centre(x)
+        weights = coefficients(COEFFICIENTS, given, terms, TERM, centre)
+        information = 0.2 / len(everyone) ** 2  # as if a state were left once in ten steps
+        varying = varying_terms("transition", terms, binding, steps, model.sd, WIDTH, information)
+        centre = np.append(1.0, centre)
+        self.log_odds = Predictor(None, weights, LOG_ODDS, 0.0, terms, centre, varying)
+        self.parameters, self.predictors = self.log_odds.parameters, (self.log_odds,)
 
     def _default_prior(self, binding: Binding, x: np.ndarray) -> Standardised:
         """Intercepts are centred on the log odds of the moves seen, plus one stay.
@@ -103,31 +112,15 @@ class BoundLogit(BoundTransition):
         share = 1 / self.support.sum(1, keepdims=True)
         counts = stays + (moves.between_states + share**3 if moves.are_seen else share**2)
         slopes = self.terms.default_prior(binding.data, binding.data.departures, x)
-        location = np.zeros((*counts.shape, 1 + x.shape[1]))
-        location[..., 0] = self._against_baseline(counts)
-        keywords = slopes.prior.keywords | {"mu": location}
-        return Standardised(Named(slopes.prior.name, (*keywords.values(),)), slopes.basis)
+        return centred_on(self._against_baseline(counts), slopes, self.terms)
 
     def _against_baseline(self, weights: np.ndarray) -> np.ndarray:
         return np.log(weights / np.take_along_axis(weights, self.baseline[:, None], 1))
 
-    @property
-    def coords(self) -> dict[str, Labels]:
-        return {TERM: ("Intercept", *self.terms.names)}
-
-    def inputs_at(self, data: Sequences, steps: np.ndarray) -> Inputs:
-        return {"x": np.column_stack([np.ones(len(steps)), self.terms.at(data, steps)])}
-
     def _against_likeliest(self, xp: Namespace, values: Tensors, inputs: Inputs) -> Array:
-        """Log odds (..., origins, states, entries) that are at most 0, so that none overflows."""
+        """Log odds (..., origins, states, entries)."""
         barred = lifted(xp, "barred", np.where(self.support, 0.0, -np.inf))[..., None]
-        log_odds = self.log_odds(xp, values, inputs["x"]) + barred
-        top = log_odds.max(-2, keepdims=True)
-        if xp is not np:
-            from pytensor.gradient import disconnected_grad
-
-            top = disconnected_grad(top)  # it cancels in the probabilities
-        return log_odds - top
+        return against_likeliest(xp, self.log_odds(xp, values, inputs) + barred)
 
     def rows(self, xp: Namespace, values: Tensors, inputs: Inputs) -> Array:
         odds = xp.exp(self._against_likeliest(xp, values, inputs))
@@ -147,10 +140,7 @@ class BoundLogit(BoundTransition):
         return (counts * (log_odds[..., origin, state, entry] - xp.log(totals))).sum(-1)
 
     def typical(self, values: Values, moves: Index) -> np.ndarray:
-        centre = np.append(1.0, self.terms.centre(moves.inputs["x"][:, 1:]))
-        return self.rows(np, values, {"x": centre[None]})[..., 0, :, :]
+        return self.rows(np, values, {})[..., 0, :, :]
 
     def start(self, guess: np.ndarray, rng: np.random.Generator) -> Values:
-        weights = self.parameters[0].draw(rng) / 10
-        weights[..., 0] += self._against_baseline(guess)
-        return {COEFFICIENTS: weights}
+        return self.log_odds.start_at(self._against_baseline(guess), rng)

@@ -1,7 +1,6 @@
 """Continuous time, seen at any times."""
 
 from collections.abc import Hashable, Iterable
-from copy import deepcopy
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,12 +8,15 @@ import pandas as pd
 
 from ..analysis.rates import RateMatrix, transition_matrices, uniformised
 from ..analysis.structure import Structure
-from ..components.component import Binding, Index, Inputs, binds, distinct
+from ..components.component import Binding, Index, Inputs, binds, distinct, picked
 from ..components.evidence import Moves
-from ..components.predictor import Predictor, Terms, coefficients, multiplicative
+from ..components.layout import Layout, as_sharing
+from ..components.links import HAZARD
+from ..components.predictor import Predictor, coefficients
+from ..components.terms import WIDTH, Terms
+from ..components.varying import varying_terms
 from ..data import Sequences
-from ..data.aligned import Labels, as_labels, position
-from ..data.formula import parse
+from ..data.aligned import as_labels, position
 from ..data.pairs import Pairs
 from ..data.unseen import elapsed
 from ..kernels.elimination import FLOOR
@@ -41,7 +43,7 @@ class Rates(Transition):
     rates : numbers, a RateMatrix or a PyMC distribution, optional
         Fixed rates, or their prior. By default Gamma priors that are worth at most one move, in
         half of a short interval.
-    formula : str, optional
+    formula : str, or a dict of them by move, optional
         Covariates that multiply each rate by ``exp(coefficients . x)`` from their row to the
         next. Rates that you state hold at x = 0, and others at the average x.
     exact : labels
@@ -51,6 +53,10 @@ class Rates(Transition):
         (from_state, to_state, term), in the covariates' units.
     absorbing : labels
         States that are never left.
+    shared : dict, optional
+        For a term, the moves that have one effect of it: "all", or a list of them.
+    sd : numbers or a PyMC distribution, optional
+        The standard deviation of each group effect and smooth, or its prior.
 
     Examples
     --------
@@ -59,30 +65,30 @@ class Rates(Transition):
 
     allowed: Stated = None
     rates: Stated = None
-    formula: str | None = None
+    formula: Stated = None
     exact: Iterable[Hashable] = ()
     coefficients: Stated = None
     absorbing: Iterable[Hashable] = ()
+    shared: Stated = ()
+    sd: Stated = None
 
     def __post_init__(self) -> None:
         if isinstance(self.rates, RateMatrix):
             object.__setattr__(self, "rates", self.rates.to_pandas())
-        for name in ("rates", "coefficients"):
+        for name in ("allowed", "rates", "formula", "coefficients", "sd"):
             object.__setattr__(self, name, as_stated(getattr(self, name), name))
-        object.__setattr__(self, "allowed", deepcopy(self.allowed))
+        object.__setattr__(self, "shared", as_sharing(self.shared))
         for name in ("exact", "absorbing"):
             object.__setattr__(self, name, as_labels(getattr(self, name)))
-        if not self.columns and self.coefficients is not None:
-            raise ValueError("coefficients need formula=.")
-
-    @property
-    def columns(self) -> tuple[Hashable, ...]:
-        return parse(self.formula).columns
+        if not self.columns and (
+            self.shared or self.coefficients is not None or self.sd is not None
+        ):
+            raise ValueError("coefficients need formula=, and so do shared and sd.")
 
 
 @binds(Rates)
 class BoundRates(BoundTransition):
-    """Its inputs are the terms `x`, how the interval ends (`ending`), and its `length`."""
+    """Its inputs are the predictor's, how the interval ends (`ending`), and its `length`."""
 
     advice = (
         "the time between steps. Call rates.transition(interval), or transition_at(frame, interval)"
@@ -128,24 +134,26 @@ class BoundRates(BoundTransition):
         )
 
         steps, given, effects = data.departures, model.coefficients, None
-        self.terms = terms = Terms("transition", binding, model.formula, steps, are_numbers(given))
+        layout = Layout.by_move(states, model.formula, model.shared, self.allowed)
+        terms = Terms("transition", binding, layout, steps, are_numbers(given))
         x = terms.at(data, steps)
         if terms.names:
             if given is None:
                 given = defaults.prior(COEFFICIENTS, lambda: terms.default_prior(data, steps, x))
-            effects = coefficients(COEFFICIENTS, given, axes | self.coords, self.allowed)
-        origin = terms.centre(x) * (model.rates is None)
-        self.predictor = Predictor(self.rates, effects, multiplicative, origin)
-        self.parameters, self.has_long_run = self.predictor.parameters, not terms.names
+            effects = coefficients(COEFFICIENTS, given, terms, TERM)
+        varying = varying_terms("transition", terms, binding, steps, model.sd, WIDTH, 0.5 / n**2)
+        centre = terms.centre(x)
+        origin = centre * (model.rates is None)
+        self.predictor = Predictor(self.rates, effects, HAZARD, origin, terms, centre, varying)
+        self.parameters, self.has_long_run = self.predictor.parameters, not (effects or varying)
+        self.predictors = () if self.has_long_run else (self.predictor,)
         unnoticed = Structure((self.allowed & ~self.exact) | np.eye(n, dtype=bool)).reachable()
         self.support = unnoticed | (unnoticed @ self.allowed)
 
-    @property
-    def coords(self) -> dict[str, Labels]:
-        return {TERM: self.terms.names} if self.terms.names else {}
-
-    def long_run(self, xp: Namespace, values: Tensors) -> Array:
-        return uniformised(xp, values["rates"], np.eye(len(self.exact)))[0]
+    def long_run(self, xp: Namespace, values: Tensors, inputs: Inputs) -> Array:
+        identity = np.eye(len(self.exact))
+        rates = self.rates_at(xp, values, inputs) if inputs else values["rates"][..., None, :, :]
+        return uniformised(xp, rates - identity * rates.sum(-1, keepdims=True), identity)[0]
 
     def typical(self, values: Values, moves: Index) -> np.ndarray:
         return values["rates"]
@@ -167,21 +175,21 @@ class BoundRates(BoundTransition):
         return distinct(inputs, steps, data.n_steps, 0)
 
     def inputs_at(self, data: Sequences, steps: np.ndarray) -> Inputs:
-        return {"x": self.terms.at(data, steps)}
+        return self.predictor.inputs(data, steps)
 
-    def rates_at(self, xp: Namespace, values: Tensors, x: np.ndarray) -> Array:
-        """The rates (..., len(x), K, K) between different states."""
-        rates = xp.moveaxis(self.predictor(xp, values, x), -1, -3)
+    def rates_at(self, xp: Namespace, values: Tensors, inputs: Inputs) -> Array:
+        """The rates (..., entries, K, K) between different states."""
+        rates = xp.moveaxis(self.predictor(xp, values, inputs), -1, -3)
         rates = rates * lifted(xp, "direct", 1.0 * self.allowed)
-        return rates if self.terms.names else rates + np.zeros((len(x), 1, 1))
+        return rates if self.predictors else rates + np.zeros((len(inputs["x"]), 1, 1))
 
     def rows(self, xp: Namespace, values: Tensors, inputs: Inputs) -> Array:
         # Entries are sorted, so those that differ only in length stand together.
-        kinds = np.column_stack([inputs["x"], inputs["ending"]])
+        kinds = np.column_stack([x for name, x in inputs.items() if name != "length"])
         firsts = np.append(True, (kinds[1:] != kinds[:-1]).any(1))
         endings, owners = inputs["ending"][firsts], lifted(xp, "generator", firsts.cumsum() - 1)
         times = lifted(xp, "intervals", inputs["length"])
-        rates = self.rates_at(xp, values, inputs["x"][firsts])
+        rates = self.rates_at(xp, values, picked(inputs, firsts))
         exponentials = transition_matrices
         if xp is not np:
             from ..tensor.exponential import Exponentials
@@ -203,12 +211,11 @@ class BoundRates(BoundTransition):
         return matrices
 
     def start(self, guess: np.ndarray, rng: np.random.Generator) -> Values:
-        slight = {p.name: p.draw(rng) / 10 for p in self.parameters[1:]}
-        return {"rates": guess / self.interval[:, None]} | slight
+        return self.predictor.start_at(guess / self.interval[:, None], rng)
 
     def _gamma_update(self, inputs: Inputs, pairs: Pairs) -> tuple[np.ndarray, ...] | None:
         free, n = self.rates.parts[0], len(self.exact)
-        whole_path = (self.exact | ~self.allowed.any(0)).all() and not self.terms.names
+        whole_path = (self.exact | ~self.allowed.any(0)).all() and not self.predictors
         if not (whole_path and isinstance(free, Entries)):
             return None
         if free.prior.name not in ("Gamma", "Exponential"):

@@ -11,6 +11,7 @@ import numpy as np
 from ..analysis.chain import Chain
 from ..analysis.structure import Structure
 from ..components.component import Component, Index, Inputs, distinct
+from ..components.formula import columns_of
 from ..components.space import StateSpace
 from ..data import Sequences
 from ..data.aligned import Labels, aligned
@@ -26,7 +27,7 @@ class Transition:
     @property
     def columns(self) -> tuple[Hashable, ...]:
         """The columns of the data that it reads."""
-        return ()
+        return columns_of(self)
 
 
 class BoundTransition(Component):
@@ -37,16 +38,12 @@ class BoundTransition(Component):
     advice = ""  # what to call in place of `fit.transition`
     irregular = False  # whether steps may be any time apart
     holds_columns = False  # whether its columns keep their values into the future
-    has_long_run = False  # whether `long_run` applies
+    has_long_run = False  # whether one matrix serves all steps
     has_densities = False  # whether some moves are weighed by a density, not a probability
 
     def index(self, data: Sequences, seen: np.ndarray | None = None) -> Index:
         """The kinds of move in `data`, given the steps at which anything is `seen`."""
         return distinct(self.inputs_at(data, data.departures), data.departures, data.n_steps, 0)
-
-    def inputs_at(self, data: Sequences, steps: np.ndarray) -> Inputs:
-        """What the moves out of `steps` depend on."""
-        return {}
 
     @abstractmethod
     def rows(self, xp: Namespace, values: Tensors, inputs: Inputs) -> Array:
@@ -65,30 +62,39 @@ class BoundTransition(Component):
 
     # The long run
 
-    def long_run(self, xp: Namespace, values: Tensors) -> Array:
-        """One matrix (..., K, K) with the chain's stationary distribution."""
-        return self.table(xp, values, {})[..., 0, :, :]
+    def long_run(self, xp: Namespace, values: Tensors, inputs: Inputs) -> Array:
+        """Matrices (..., entries, K, K) with the stationary distributions at `inputs`."""
+        return self.table(xp, values, inputs)
 
     @cached_property
     def structure(self) -> Structure:
         return Structure(self.space.matrices(np, 1.0 * self.support) > 0)
 
+    @property
+    def has_laws(self) -> bool:
+        return len(self.structure.closed) == 1
+
     @cached_property
     def derived_dims(self) -> dict[str, tuple[str, ...]]:  # type: ignore[override]
-        unique = self.has_long_run and len(self.structure.closed) == 1
-        return {"stationary": ("state",)} if unique else {}
+        return {"stationary": ("state",)} if self.has_long_run and self.has_laws else {}
 
     def derived(self, xp: Namespace, values: Tensors) -> Tensors:
         if not self.derived_dims or "stationary" in values:
             return {}
-        matrices = self.long_run(xp, values)
+        return {"stationary": self._laws_of(xp, self.long_run(xp, values, {})[..., 0, :, :])}
+
+    def laws(self, xp: Namespace, values: Tensors, inputs: Inputs) -> Array:
+        """The stationary distributions (..., entries, K)."""
+        return self._laws_of(xp, self.long_run(xp, values, inputs))
+
+    def _laws_of(self, xp: Namespace, matrices: Array) -> Array:
         if xp is not np:
             from ..tensor.stationary import stationary_distribution
 
-            return {"stationary": stationary_distribution(matrices)}
+            return stationary_distribution(matrices)
         flat = np.require(matrices.reshape(-1, *matrices.shape[-2:]), float, ["C", "W"])
         laws = Chain(flat, self.structure, drawn=True).class_laws
-        return {"stationary": laws.reshape(matrices.shape[:-1])}
+        return laws.reshape(matrices.shape[:-1])
 
     # Observed chains
 

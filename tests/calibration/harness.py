@@ -38,7 +38,7 @@ def quantities(fit, draws):
             x = x.sel(to_state=x["from_state"]) if "to_state" in x.dims else x
             if over := [dim for dim in x.dims if dim.endswith("state")]:
                 x = xr.concat([x.min(over), x.max(over)], "end")
-        x = x.isel(subject=0, missing_dims="ignore").transpose("draw", ...)
+        x = x.isel(subject=0, id_level=0, missing_dims="ignore").transpose("draw", ...)
         found |= {f"{name} {i}": y for i, y in enumerate(x.values.reshape(len(x), -1).T)}
     return pd.DataFrame(found)
 

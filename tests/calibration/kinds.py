@@ -76,6 +76,8 @@ SHAPE, SLOPE, SHARE = LogNormal.dist(1.5, 0.7), Normal.dist(0, 0.25), Beta.dist(
 NORMAL, COUNTS = e.Normal(MU, SIGMA), panel(2, 75, 2, 0.05)
 SUBJECTS = t.Hierarchical("id", bm.Dirichlet(2.0, sticky=4), LogNormal.dist(2.5, 0.7))
 LOGIT = t.Logit("x", Normal.dist([-1.5, 0], 0.7))
+LINE, SPREAD = bm.Formula("x", Normal.dist(0, [3, 0.5])), LogNormal.dist(-1, 0.5)
+PAIRS = panel(2, 75, 2).assign(z=lambda x: 4 - x["y"])
 
 KINDS = {
     "chain": Kind(chain(initial=bm.Dirichlet(1.0)), panel(6, 10, 3), 200),
@@ -113,5 +115,29 @@ KINDS = {
     "Regression HMM": Kind(hidden(e.Regression("x", 1, MU, SLOPE, SIGMA)), panel(2, 75)),
     "Normal HMM, Logit": Kind(hidden(NORMAL, LOGIT)),
     "Normal HMM, Hierarchical": Kind(hidden(NORMAL, SUBJECTS), panel(6, 25)),
+    "Gamma HMM by mean": Kind(hidden(e.Gamma(mu=SHAPE, sigma=SIGMA))),
+    "Weibull HMM": Kind(hidden(e.Weibull(SHAPE, SHAPE))),
+    "WrappedCauchy HMM": Kind(hidden(e.WrappedCauchy(Normal.dist(0, 0.8), Beta.dist(5, 2)))),
+    "BetaBinomial HMM": Kind(hidden(e.BetaBinomial(12, SHAPE, SHAPE)), COUNTS),
+    "Multinomial HMM": Kind(
+        hidden(e.Multinomial(4, bm.Dirichlet(1.0))), PAIRS, columns=COLUMNS | {"value": ["y", "z"]}
+    ),
+    "Hurdle HMM": Kind(hidden(e.Hurdle(e.LogNormal(MU, SIGMA), Beta.dist(4, 2)))),
+    "ZeroInflated HMM": Kind(hidden(e.ZeroInflated(e.Poisson(SHAPE), Beta.dist(4, 2))), COUNTS),
+    "Censored HMM": Kind(hidden(e.Censored(NORMAL, -3, 3))),
+    "Independent HMM": Kind(
+        hidden(e.Independent(e.Poisson(SHAPE))), PAIRS, columns=COLUMNS | {"value": ["y", "z"]}
+    ),
+    "Normal HMM, formulas on mu and sigma": Kind(hidden(e.Normal(LINE, bm.Formula("z", SLOPE)))),
+    "Normal HMM, slopes by group": Kind(
+        hidden(e.Normal(bm.Formula("x + (1 + x|id)", LINE.coefficients, sd=SPREAD), SIGMA)),
+        panel(6, 25),
+    ),
+    "Normal HMM, a formula on initial": Kind(
+        bm.HMM(2, NORMAL, bm.Dirichlet(1.0), bm.Formula("x", Normal.dist(0, 1))), panel(30, 5)
+    ),
+    "Logit, a smooth and a group": Kind(
+        chain(t.Logit("s(x, k=5) + (1|id)", LOGIT.coefficients, sd=SPREAD), 2), panel(6, 25, 2)
+    ),
     "Normal HMM, Rates": Kind(hidden(NORMAL, t.Rates(rates=RATES)), panel(5, 30, irregular=True)),
 }

@@ -62,5 +62,5 @@ if __name__ == "__main__":
             n, rng = 100 if scenario.exact else 30, np.random.default_rng(0)
             entries, derived, diverged = (x.mean() for x in coverage(scenario, n, rng))
             cells = name + " *" * (not scenario.held_out), n, f"{entries:.0%}", f"{derived:.0%}"
-            distance = distance_from_maximum(scenario, rng)
+            distance = distance_from_maximum(scenario, rng) if scenario.has_maximum else np.nan
             print("", *cells, f"{distance:.2f}", f"{diverged:.2%} |", sep=" | ", flush=True)

@@ -22,6 +22,7 @@ class Scenario(NamedTuple):
     derived: Callable
     held_out: bool = True  # whether it had no part in choosing the defaults
     exact: bool = False  # whether draws are conjugate, and so quick
+    has_maximum: bool = True
 
 
 def walks(rng, matrices, starts, length):
@@ -245,6 +246,48 @@ WORDS = rows_of(np.array([np.arange(60) < 6, np.arange(60) >= 4]) * 1.0)
 LADDER = np.diag([0.5, 0.3, 0.8, 0.2], 1) + np.diag([0.2, 0.4, 0.1, 0.3], -1)
 FAST = np.array([[-300.0, 300.0], [0.01, -0.01]])
 
+
+def with_formula(family, draw, name, truth, sequences=8, length=60):
+    """Two persistent states. ``draw(rng, states)`` gives the columns, and `truth` is of `name`."""
+
+    def simulate(rng, times):
+        starts = rng.integers(2, size=sequences * times)
+        columns = draw(rng, walks(rng, ring(2, {0: 0.9, 1: 0.1}), starts, length))
+        return long(columns.pop("y"), **columns)
+
+    return Scenario(
+        bm.HMM(2, family),
+        {key: np.array(x, float) for key, x in truth.items()},
+        simulate,
+        lambda v: np.concatenate(
+            [v[k].reshape(*v[k].shape[: -np.ndim(x)], -1) for k, x in truth.items()], -1
+        ),
+        lambda v: v[name].reshape(*v[name].shape[: -np.ndim(truth[name])], -1)[..., -1],
+    )
+
+
+def yearly_counts(rng, z):
+    year, days = rng.integers(2000, 2021, z.shape), rng.lognormal(3, 1, z.shape)
+    rate = np.exp(np.where(z, -199 + 0.1 * year, 97 - 0.05 * year))
+    return {"y": rng.poisson(days * rate), "year": year, "days": days}
+
+
+def by_subject(rng, z):
+    x, own = rng.lognormal(0, 1.5, z.shape), rng.normal(0, [0.3, 2], (len(z), 2))
+    mean = np.where(z, 130 + own[:, 1:] + 0.5 * x, 100 + own[:, :1])
+    return {"y": rng.normal(mean, np.where(z, 2, 0.5)), "x": x}
+
+
+def on_a_curve(rng, z):
+    x, other = rng.uniform(0, 1000, z.shape), rng.normal(size=z.shape)
+    return {"y": rng.normal(8 * z + np.sin(x / 100) + 0.3 * other, 0.5), "x": x, "other": other}
+
+
+def resting(rng, z):
+    steps = rng.gamma(np.where(z, 2.25, 1), np.where(z, 400 / 0.3, 50))
+    return {"y": steps * (rng.random(z.shape) < np.where(z, 0.98, 0.7))}
+
+
 SCENARIOS = {
     "cycle of 20": observed(ring(20, {0: 0.9, 1: 0.1}), 20, 100, in_first(10), held_out=False),
     "cycle of 50": observed(ring(50, {0: 0.9, 1: 0.1}), 20, 100, in_first(10), held_out=False),
@@ -302,5 +345,40 @@ SCENARIOS = {
     ),
     "Categorical HMM, 60 symbols": hidden(
         e.Categorical(symbols=range(60)), STICKY, 1200, symbols, emission=WORDS
+    ),
+    "Poisson HMM, years and an offset": with_formula(
+        e.Poisson("year + offset(log(days))"),
+        yearly_counts,
+        "mu_coefficients",
+        {"mu_coefficients": [[97, -0.05, 1], [-199, 0.1, 1]]},
+    )._replace(
+        entries=lambda v: v["mu_coefficients"][..., :2],
+        derived=lambda v: np.exp(10 * v["mu_coefficients"][..., 1, 1]),
+    ),
+    "Normal HMM, subjects and a skewed covariate": with_formula(
+        e.Normal("x + (1|id)"),
+        by_subject,
+        "mu_id_sd",
+        {"mu_coefficients": [[100, 0], [130, 0.5]], "mu_id_sd": [0.3, 2], "sigma": [0.5, 2]},
+        12,
+        30,
+    )._replace(has_maximum=False),
+    "Normal HMM, a smooth": with_formula(
+        e.Normal("other + s(x)"),
+        on_a_curve,
+        "sigma",
+        {"mu_coefficients": [[0, 0.3, 0], [8, 0.3, 0]], "sigma": [0.5, 0.5]},
+    )._replace(entries=lambda v: v["mu_coefficients"][..., 1], has_maximum=False),
+    "Hurdle HMM, Gamma by mean": with_formula(
+        e.Hurdle(e.Gamma(mu=None)),
+        resting,
+        "mu",
+        {"mu": [50, 3000], "sigma": [50, 2000], "psi": [0.7, 0.98]},
+    ),
+    "Censored HMM, a third under the limit": with_formula(
+        e.Censored(e.LogNormal(), lower=50),
+        lambda rng, z: {"y": rng.lognormal(np.where(z, 9, 3.5), 1).clip(50)},
+        "sigma",
+        {"mu": [3.5, 9], "sigma": [1, 1]},
     ),
 }

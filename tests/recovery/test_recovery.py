@@ -31,7 +31,7 @@ def test_intervals_cover_and_plenty_of_data_gives_the_maximum(scenario, rng):
     assert covers(found.entries)
     assert covers(found.derived)
     # A shift of 0.8 standard deviations is what brings a 90% interval down to 80%.
-    assert distance_from_maximum(scenario, rng) < 0.8
+    assert not scenario.has_maximum or distance_from_maximum(scenario, rng) < 0.8
 
 
 def test_flat_rows_fail_the_same_test(rng):

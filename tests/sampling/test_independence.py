@@ -7,10 +7,11 @@ import xarray as xr
 from scipy import special
 
 import bayesmarkov as bm
+from bayesmarkov.emissions.starts import random_groups
 from bayesmarkov.sampling.independence import independent_chains
 from bayesmarkov.sampling.settings import Settings
 from bayesmarkov.sampling.starts import Mode
-from tests.oracles import assert_mean, quietly, simulate_states
+from tests.oracles import assert_frequency, assert_mean, quietly, simulate_states
 
 STICKY = 0.85 * np.eye(3) + 0.05
 NORMAL = bm.HMM(3, bm.emissions.Normal())
@@ -82,3 +83,19 @@ def test_a_regime_between_the_pieces_of_the_search_is_found(series, n_states):
     y[130:170] += 300
     fit = quietly(bm.HMM(n_states, bm.emissions.Normal()), y)
     assert fit.idata.posterior["mu"].values[..., -1].min() > 290
+
+
+def test_a_level_that_no_start_saw_keeps_its_effect(rng):
+    x, promoted = rng.normal(size=20_000), np.isin(np.arange(20_000), range(900, 1200))
+    y = x + 2 * promoted + rng.normal(size=20_000)
+    model = bm.HMM(1, bm.emissions.Regression("x + promoted", lags=2))
+    fit = quietly(model, {"x": x, "promoted": promoted, "y": y}, value="y")
+    draws = fit.idata.posterior["coefficients"].sel(term="promoted")
+    assert abs(draws.mean() - 2) < 4 * draws.std() < 0.3
+
+
+def test_some_starts_put_a_state_on_a_stretch_that_stands_out(rng):
+    y = rng.normal(size=(24_000, 1))
+    y[7310:7910] = rng.normal(0, 0.03, (600, 1))
+    groups = [random_groups(rng, y, np.arange(24_000), 2) for _ in range(200)]
+    assert_frequency([x[0].min() >= 7310 and x[0].max() < 7910 for x in groups], 0.21)

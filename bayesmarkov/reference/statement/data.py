@@ -1,11 +1,29 @@
 """The data as it was read, and the merging of what repeats in it."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Collection, Hashable, Mapping
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 type Labels = tuple[Hashable, ...]
+
+
+class Varying(NamedTuple):
+    """A smooth, whose `columns` are its basis, or a group, whose first column is its level."""
+
+    term: str
+    columns: np.ndarray
+    is_group: bool
+
+
+class Design(NamedTuple):
+    """Formulas as they were read."""
+
+    terms: dict[str, np.ndarray]  # uncentred, with the offsets and without an intercept
+    offsets: Collection[str]
+    varying: dict[str, Varying]  # by the start of their parameters' names
+    parts: Mapping[str | None, Collection[str]]  # the names of each formula's terms
+    meant: Callable[[str], list[str]]  # the terms that a name in shared= stands for
 
 
 class Records(Protocol):
@@ -21,11 +39,15 @@ class Records(Protocol):
     def numbers(self, key: Hashable, /) -> np.ndarray:
         """(T,) or (T, D) floats, with NaN at gaps."""
 
-    def terms(self, owner: str, steps: np.ndarray, /) -> np.ndarray:
-        """(len(steps), p) uncentred terms of a formula, without an intercept.
+    def design(self, owner: str, base: str, formulas: list[str], steps: np.ndarray, /) -> Design:
+        """The columns of some formulas at `steps`.
 
-        `owner` is "transition", or the name of a regression's coefficients.
+        `owner` is "transition", or the name of their coefficients. The names of their smooths' and
+        groups' parameters start with `base`.
         """
+
+    def weights(self) -> np.ndarray:
+        """(T,) how many times each step's sequence counts."""
 
     def times(self) -> np.ndarray:
         """(T,) floats."""

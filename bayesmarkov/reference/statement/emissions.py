@@ -4,18 +4,24 @@ from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
 
 import numpy as np
+from scipy.special import gammaln
 
 from ..target import Values
 from . import priors
 from . import specification as spec
+from .arguments import Argument, axes_of, laid_out, with_columns
 from .data import Distinct, Labels, Records, distinct, lagged
 from .families import density_of, normal
+from .linear import Linear, by_state, log_shares, rows_on
 from .priors import POSITIVE, Prior
 from .specification import Setting, is_a
+
+_BY_STEP = {"n": np.nan, "lower": -np.inf, "upper": np.inf}  # and what a gap in each stands for
 
 
 class Emission(ABC):
     priors: dict[str, Prior]
+    linear: Sequence[Linear] = ()
     observed: Distinct  # a step that does not enter the likelihood has no row
 
     @abstractmethod
@@ -29,16 +35,6 @@ class Emission(ABC):
     def joint_log_prior(self, values: Values) -> np.ndarray | float:
         """The (B,) part of the log prior that joins several parameters."""
         return 0.0
-
-
-def _axes(name: str, shared: Sequence[str], setting: Setting) -> list[Labels]:
-    return [] if name in shared else [setting.states]
-
-
-def _laid_out(value: np.ndarray, n_inner: int = 0) -> np.ndarray:
-    """A parameter (B, K, *inner), or a shared one (B, *inner), as (*inner, K or 1, 1, B)."""
-    value = value if value.ndim == 2 + n_inner else value[:, None]
-    return np.ascontiguousarray(np.moveaxis(value, (0, 1), (-1, -2)))[..., None, :]
 
 
 class Shown(Emission):
@@ -56,54 +52,138 @@ class Shown(Emission):
         return np.where((rows == self.whole) | (rows == self.last), 0.0, -np.inf)[..., None]
 
 
-class Categorical(Emission):
+class Shares(Emission):
+    """A row of probabilities for each state, which may follow a formula."""
+
+    def state_rows(
+        self,
+        name: str,
+        given: object,
+        labels: Labels,
+        setting: Setting,
+        data: Records,
+        y: np.ndarray,
+    ) -> None:
+        self.name, axes, self.width = name, (setting.states, labels), y.shape[1]
+        steps = np.flatnonzero(y[:, 0] >= 0)
+        if is_a(given, spec.Formula):
+            own, self.priors = rows_on(name, given, setting, data, steps, axes)
+            self.linear = [own]
+        else:
+            self.priors = {name: priors.rows(name, given, setting, axes)}
+        rows = np.hstack([y[steps], *(x.columns for x in self.linear)])
+        self.observed = distinct(rows, steps, len(y))
+
+    def logs(self, values: Values, rows: np.ndarray) -> np.ndarray:
+        """(B, K, labels, len(rows) or 1)."""
+        if self.linear:
+            return log_shares(self.linear[0], values, rows[:, self.width :])
+        return np.log(values[self.name])[..., None]
+
+    def derived(self, values: Values) -> Values:
+        if not self.linear:
+            return {}
+        return {self.name: np.exp(log_shares(self.linear[0], values, None))[..., 0]}
+
+
+class Categorical(Shares):
     def __init__(
         self, model: spec.Categorical, setting: Setting, data: Records, key: Hashable, prefix: str
     ) -> None:
-        self.name, symbols = f"{prefix}emission", setting.coords[f"{prefix}symbol"]
-        rows = priors.rows(self.name, model.prior, setting, (setting.states, symbols))
-        self.priors = {self.name: rows}
-        self.observed = Distinct(np.arange(len(symbols)), data.codes(key, symbols))
+        symbols = setting.coords[f"{prefix}symbol"]
+        self.codes = data.codes(key, symbols)
+        self.state_rows(
+            f"{prefix}emission", model.prior, symbols, setting, data, self.codes[:, None]
+        )
 
     def log_density(self, values: Values, rows: np.ndarray) -> np.ndarray:
-        return np.log(values[self.name][..., rows]).transpose(1, 2, 0)
+        entries = np.arange(len(rows)) if self.linear else 0
+        return self.logs(values, rows)[:, :, rows[:, 0].astype(int), entries].transpose(1, 2, 0)
+
+
+class Multinomial(Shares):
+    def __init__(
+        self, model: spec.Multinomial, setting: Setting, data: Records, key: Hashable, prefix: str
+    ) -> None:
+        labels = setting.coords[f"{prefix}dimension"]
+        self.state_rows(f"{prefix}p", model.p, labels, setting, data, data.numbers(key))
+
+    def log_density(self, values: Values, rows: np.ndarray) -> np.ndarray:
+        y = rows[:, : self.width].T
+        terms = np.where(y > 0, y * self.logs(values, rows), 0.0) - gammaln(y + 1)
+        return (terms.sum(axis=2) + gammaln(y.sum(axis=0) + 1)).transpose(1, 2, 0)
 
 
 class Family(Emission):
-    """One number a step. A row is y, and then the number of trials if there is one."""
+    """One number a step, or several that are independent.
+
+    A row is y, then any numbers that are given with each step, then the columns of formulas.
+    """
 
     def __init__(
-        self, model: spec.Family, setting: Setting, data: Records, key: Hashable, prefix: str
+        self,
+        model: spec.Family,
+        setting: Setting,
+        data: Records,
+        key: Hashable,
+        prefix: str,
+        inner: Sequence[Labels] = (),
     ) -> None:
-        self.density, self.prefix, self.priors = density_of(model), prefix, {}
-        self.n_states = len(setting.states)
-        self.spreads: dict[str, spec.Floored] = {}
-        for name, bounds in self.density.bounds.items():
-            given = setting.prior(prefix + name, getattr(model, name))
-            axes = _axes(name, model.shared, setting)
-            self.priors[prefix + name] = priors.entries(given, axes, bounds)
-            if is_a(given, spec.Floored):
-                self.spreads[prefix + name] = given
-        columns = [y := data.numbers(key)]
-        if is_a(model, spec.Binomial):
-            n = model.n
-            columns.append(data.numbers(n) if isinstance(n, str) else np.full(len(y), n))
-        steps = np.flatnonzero(~np.isnan(y))
-        self.observed = distinct(np.column_stack(columns)[steps], steps, len(y))
+        self.density, self.n_states, self.is_vector = (
+            density_of(model),
+            len(setting.states),
+            bool(inner),
+        )
+        y = data.numbers(key).reshape(data.offsets[-1], -1)
+        steps, self.width = np.flatnonzero(~np.isnan(y).all(axis=1)), y.shape[1]
+        stated = {
+            name: getattr(model, name, None) for name in _BY_STEP if name not in model.domains
+        }
+        given = {
+            name: np.nan_to_num(data.numbers(x), nan=_BY_STEP[name], posinf=np.inf, neginf=-np.inf)
+            if isinstance(x, str)
+            else np.full(len(y), x)
+            for name, x in stated.items()
+            if x is not None and (name == "n" or is_a(model, spec.Censored))
+        }
+        self.given = list(given)
+        self.arguments = {
+            name: Argument(name, model, bounds, setting, data, steps, prefix, inner)
+            for name, bounds in self.density.bounds.items()
+        }
+        rows = np.column_stack([y, *given.values()])[steps]
+        self.observed = distinct(with_columns(rows, self.arguments.values()), steps, len(y))
+        self.priors = {k: p for x in self.arguments.values() for k, p in x.priors.items()}
+        self.linear = [x.linear for x in self.arguments.values() if x.linear]
 
     def log_density(self, values: Values, rows: np.ndarray) -> np.ndarray:
-        arguments = {name: _laid_out(values[self.prefix + name]) for name in self.density.bounds}
-        trials = {"n": rows[:, 1:]} if rows.shape[1] > 1 else {}
-        return self.density.log(rows[:, :1], **arguments, **trials)
+        arguments = {name: x.at(values, rows) for name, x in self.arguments.items()}
+        arguments |= {name: rows[:, [self.width + i]] for i, name in enumerate(self.given)}
+        if not self.is_vector:
+            return self.density.log(rows[:, :1], **arguments)
+        y = rows[:, : self.width].T[:, None, :, None]
+        return np.where(np.isnan(y), 0.0, self.density.log(y, **arguments)).sum(axis=0)
+
+    def derived(self, values: Values) -> Values:
+        return {
+            k: x
+            for argument in self.arguments.values()
+            for k, x in argument.derived(values).items()
+        }
 
     def joint_log_prior(self, values: Values) -> np.ndarray | float:
-        ties = next(filter(None, map(priors.ties_of, self.spreads.values())), None)
-        if ties is None:
+        spreads = {name: x for name, x in self.arguments.items() if x.spread}
+        held = next((x for x in spreads.values() if priors.ties_of(x.spread)), None)
+        if held is None or not (ties := priors.ties_of(held.spread)):
             return 0.0
+        typical = {name: x.at(values, None) for name, x in self.arguments.items()}
+        if self.is_vector:
+            typical = {name: x[ties["columns"], :, 0].swapaxes(0, 1) for name, x in typical.items()}
         # A Beta's two shapes each add to the variance of logit y.
-        parts = (_laid_out(values[name]) ** (2 / x.power) for name, x in self.spreads.items())
+        parts = (typical[name] ** (2 / x.spread.power) for name, x in spreads.items() if x.spread)
         spread = np.sqrt(sum(parts, np.zeros((self.n_states, 1, 1))))
-        return priors.tie_term(ties, self.log_density(values, ties["values"][:, None]), spread)
+        logs = self.density.log(ties["values"][:, None], **typical) + 0 * spread
+        return priors.tie_term(ties, logs[held.defaulted], spread[held.defaulted])
 
 
 class MvNormal(Emission):
@@ -112,30 +192,35 @@ class MvNormal(Emission):
     def __init__(
         self, model: spec.MvNormal, setting: Setting, data: Records, key: Hashable, prefix: str
     ) -> None:
-        self.mu, self.cov = f"{prefix}mu", f"{prefix}cov"
+        self.cov = f"{prefix}cov"
         dimensions = setting.coords[f"{prefix}dimension"]
-        axes = [*_axes("mu", model.shared, setting), dimensions]
-        mu = priors.entries(setting.prior(self.mu, model.mu), axes)
-        axes = [*_axes("cov", model.shared, setting), dimensions]
+        y = data.numbers(key).reshape(data.offsets[-1], -1)
+        steps = np.flatnonzero(~np.isnan(y).all(axis=1))
+        self.mu = Argument("mu", model, priors.REAL, setting, data, steps, prefix, [dimensions])
+        self.linear = [self.mu.linear] if self.mu.linear else []
+        axes = [*axes_of("cov", model.shared, setting), dimensions]
         if model.sigma is not None:
             cov = priors.covariance(model.sigma, model.eta, 0.0, axes)
         elif is_a(given := setting.prior(self.cov, model.cov), spec.Floored):
             cov = priors.covariance(given.excess, model.eta, given.floor, axes)
         else:
             cov = priors.entries(given, [*axes, dimensions])
-        self.priors, self.n_states = {self.mu: mu, self.cov: cov}, len(setting.states)
+        self.priors, self.n_states = self.mu.priors | {self.cov: cov}, len(setting.states)
         self.ties = priors.ties_of(setting.defaults.get(self.cov))
-        y = data.numbers(key).reshape(data.offsets[-1], -1)
-        steps = np.flatnonzero(~np.isnan(y).all(axis=1))
-        self.observed = distinct(y[steps], steps, len(y))
+        self.observed = distinct(with_columns(y[steps], [self.mu]), steps, len(y))
+
+    def derived(self, values: Values) -> Values:
+        return self.mu.derived(values)
 
     def log_density(self, values: Values, rows: np.ndarray) -> np.ndarray:
-        mu, cov = _laid_out(values[self.mu], 1), _laid_out(values[self.cov], 2)
+        mu, cov = self.mu.at(values, rows), laid_out(values[self.cov], 2)
+        rows = rows[:, : len(mu)]
         total = np.zeros((max(mu.shape[1], cov.shape[2]), len(rows), mu.shape[-1]))
         patterns = distinct(~np.isnan(rows), np.arange(len(rows)), len(rows))
         for k, present in enumerate(patterns.rows):
             at = patterns.of_step == k
-            residual = rows[at][:, present].T[:, None, :, None] - mu[present]
+            means = mu[present][:, :, at] if self.linear else mu[present]
+            residual = rows[at][:, present].T[:, None, :, None] - means
             rest, terms = cov[present][:, present], []
             while len(rest):  # each entry is normal given those before it
                 terms.append(normal(residual[0], 0.0, np.sqrt(rest[0, 0])))
@@ -148,8 +233,8 @@ class MvNormal(Emission):
     def joint_log_prior(self, values: Values) -> np.ndarray | float:
         if self.ties is None:
             return 0.0
-        mu = _laid_out(values[self.mu], 1)[:, :, 0].T  # (B, K, d)
-        cov = _laid_out(values[self.cov], 2)[:, :, :, 0].T
+        mu = self.mu.at(values, None)[:, :, 0].T  # (B, K, d)
+        cov = laid_out(values[self.cov], 2)[:, :, :, 0].T
         usable = np.linalg.det(np.nan_to_num(cov)) > 0
         inverse = np.linalg.inv(np.where(usable[..., None, None], cov, np.eye(mu.shape[-1])))
         offsets, at = self.ties["terms"] - mu[:, :, None], self.ties["columns"]
@@ -165,47 +250,46 @@ class Regression(Emission):
     def __init__(
         self, model: spec.Regression, setting: Setting, data: Records, key: Hashable, prefix: str
     ) -> None:
-        def prior(name: str, field: str, *inner: Labels) -> Prior:
-            given = setting.prior(prefix + name, getattr(model, field))
-            axes = [*_axes(field, model.shared, setting), *inner]
-            return priors.entries(given, axes, POSITIVE if name == "sigma" else priors.REAL)
-
-        self.prefix, terms = prefix, setting.coords[f"{prefix}term"]
-        self.has_level = f"{prefix}level" in setting.defaults
-        first = "level" if self.has_level else "intercept"
-        self.priors = {
-            prefix + first: prior(first, "intercept"),
-            f"{prefix}coefficients": prior("coefficients", "coefficients", terms),
-            f"{prefix}sigma": prior("sigma", "sigma"),
-        }
-        self.n_states = len(setting.states)
-        self.ties = priors.ties_of(setting.defaults.get(f"{prefix}sigma"))
-        self.centre = setting.centres[f"{prefix}coefficients"] if self.has_level else 0.0
-        y = data.numbers(key)
+        y, name, given = data.numbers(key), f"{prefix}coefficients", model.formula
         own = np.column_stack([lagged(y, data.offsets, n, np.nan) for n in range(model.lags + 1)])
         steps = np.flatnonzero(~np.isnan(own).any(axis=1))
-        x = own[steps, 1:]
-        if len(terms) > model.lags:
-            x = np.column_stack([data.terms(f"{prefix}coefficients", steps), x])
-        self.observed = distinct(np.column_stack([y[steps], x - self.centre]), steps, len(y))
+        text, shared, sd = (
+            (given.formula, given.shared, given.sd)
+            if is_a(given, spec.Formula)
+            else (given, (), None)
+        )
+        axes = axes_of("coefficients", model.shared, setting)
+        cells = by_state(axes, text, shared, bool(axes))
+        self.line = Linear(name, f"{prefix}mean", f"{prefix}term", cells, sd, setting, data, steps)
+        self.line.add_lags(own[steps, 1:])
+        self.prefix, self.has_level = prefix, f"{prefix}level" in setting.defaults
+        self.first = prefix + ("level" if self.has_level else "intercept")
+        self.origin = self.line.centre * self.has_level
+        self.sigma = Argument("sigma", model, POSITIVE, setting, data, steps, prefix)
+        first = setting.prior(self.first, model.intercept)
+        self.priors = {
+            self.first: priors.entries(first, axes_of("intercept", model.shared, setting)),
+            name: self.line.prior(setting.prior(name, model.coefficients)),
+            **self.line.priors,
+            **self.sigma.priors,
+        }
+        self.linear = [self.line, *filter(None, [self.sigma.linear])]
+        rows = np.column_stack([y[steps], self.line.columns])
+        self.observed = distinct(with_columns(rows, [self.sigma]), steps, len(y))
 
     def log_density(self, values: Values, rows: np.ndarray) -> np.ndarray:
-        first, slopes, sigma = (values[name] for name in self.priors)
-        mean = _laid_out(first) + rows[:, 1:] @ _laid_out(slopes, 1)[:, :, 0].swapaxes(0, 1)
-        return normal(rows[:, :1], mean, _laid_out(sigma))
-
-    def joint_log_prior(self, values: Values) -> np.ndarray | float:
-        if self.ties is None:
-            return 0.0
-        rows = np.column_stack([self.ties["values"], self.ties["terms"] - self.centre])
-        sigma = _laid_out(values[f"{self.prefix}sigma"]) + np.zeros((self.n_states, 1, 1))
-        return priors.tie_term(self.ties, self.log_density(values, rows), sigma)
+        line = self.line.total(values, rows[:, 1:], self.origin)
+        mean = laid_out(values[self.first]) + np.moveaxis(
+            line.reshape(len(line), -1, len(rows)), 0, -1
+        )
+        return normal(rows[:, :1], mean, self.sigma.at(values, rows))
 
     def derived(self, values: Values) -> Values:
-        if not self.has_level:
-            return {}
-        level, slopes, _ = (values[name] for name in self.priors)
-        return {f"{self.prefix}intercept": (level.T - (slopes @ self.centre).T).T}
+        found = self.sigma.derived(values)
+        if self.has_level:
+            shift = values[self.line.name] @ self.origin
+            found[f"{self.prefix}intercept"] = (values[self.first].T - shift.T).T
+        return found
 
 
 def emission_of(
@@ -218,6 +302,12 @@ def emission_of(
         return MvNormal(model, setting, data, key, prefix)
     if is_a(model, spec.Regression):
         return Regression(model, setting, data, key, prefix)
+    if is_a(model, spec.Multinomial):
+        return Multinomial(model, setting, data, key, prefix)
+    if is_a(model, spec.Independent):
+        return Family(
+            model.family, setting, data, key, prefix, [setting.coords[f"{prefix}dimension"]]
+        )
     if is_a(model, spec.Family):
         return Family(model, setting, data, key, prefix)
     raise NotImplementedError(f"the reference has no statement of {type(model).__name__}")

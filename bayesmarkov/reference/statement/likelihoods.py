@@ -11,6 +11,7 @@ from ..likelihood import categorical_log_likelihood, log_likelihood
 from ..target import Values
 from .data import Tallies, departures, lagged
 from .emissions import Categorical, Emission, Shown
+from .start import Start
 from .transitions import Hierarchical, Pooled, Transition
 
 _MOST_IN_TABLE = 2**21
@@ -25,29 +26,37 @@ class Runs:
         stops: np.ndarray,
         transition: Transition,
         emissions: Sequence[Emission],
+        start: Start,
     ) -> None:
         self.emissions, self.kinds = emissions, transition.kinds
         columns = [emission.observed.of_step for emission in emissions]
-        found: dict[tuple[bytes, ...], list[int]] = {}
-        for start, stop in zip(starts.tolist(), stops.tolist(), strict=True):
-            moves = self.kinds.of_step[start : stop - 1].tobytes() if self.kinds else b""
-            key = moves, *(column[start:stop].tobytes() for column in columns)
-            found.setdefault(key, [start, stop - start, 0])[2] += 1
-        starts, self.lengths, self.weights = np.array([*found.values()], int).reshape(-1, 3).T
+        found: dict[tuple[bytes, ...], list[float]] = {}
+        for first, stop in zip(starts.tolist(), stops.tolist(), strict=True):
+            moves = self.kinds.of_step[first : stop - 1].tobytes() if self.kinds else b""
+            key = moves, start.of_step[first], *(x[first:stop].tobytes() for x in columns)
+            found.setdefault(key, [first, stop - first, 0])[2] += start.weights[first]
+        *places, self.weights = np.array([*found.values()], float).reshape(-1, 3).T
+        starts, self.lengths = np.array(places, int)
+        self.start_kinds = start.of_step[starts]
         earlier = np.cumsum(self.lengths) - self.lengths
         self.steps = np.arange(self.lengths.sum()) + np.repeat(starts - earlier, self.lengths)
 
     def log_likelihood(
         self, values: Values, initial: np.ndarray, matrices: np.ndarray
     ) -> np.ndarray:
-        """Sum over the runs, given `initial` (B, C) and `matrices` (B, kinds, C, C)."""
-        B, C = initial.shape
+        """Sum over the runs, given `initial` (B, kinds or 1, C) and `matrices` (B, kinds, C, C)."""
+        B, n_kinds, C = initial.shape
+        firsts = np.full(self.steps.shape, -1)
+        firsts[np.cumsum(self.lengths) - self.lengths] = self.start_kinds
         densities = [_by_step(emission, values, B * C) for emission in self.emissions]
 
         def log_emission(at: np.ndarray) -> np.ndarray:
             first, *others = (density(self.steps[at]) for density in densities)
+            if n_kinds > 1:  # each run's own initial row joins its first emission
+                others.append(np.where(firsts[at, None] >= 0, np.log(by_kind[:, firsts[at]]), 0.0))
             return np.broadcast_to(sum(others, first), (C, len(at), B)).T
 
+        by_kind, initial = initial.T, initial[:, 0] if n_kinds == 1 else np.ones((B, C))
         if (kinds := self.kinds) is None:
             return log_likelihood(initial, matrices[:, 0], log_emission, self.lengths, self.weights)
         table = np.ascontiguousarray(matrices.transpose(2, 3, 1, 0))  # the recursion's own layout
@@ -83,21 +92,23 @@ class Hidden:
         seen: np.ndarray,
         transition: Transition,
         emissions: Sequence[Emission],
+        start: Start,
     ) -> None:
-        self.transition, self.symbols = transition, None
+        self.transition, self.start, self.symbols = transition, start, None
         stops = np.maximum.reduceat(np.where(seen, np.arange(len(seen)) + 1, 0), offsets[:-1])
-        self.runs = Runs(offsets[:-1][stops > 0], stops[stops > 0], transition, emissions)
+        self.runs = Runs(offsets[:-1][stops > 0], stops[stops > 0], transition, emissions, start)
         self.steps = len(self.runs.steps)
         only, *others = emissions
-        if isinstance(only, Categorical) and not others and transition.kinds is None:
-            self.symbols = only.name, np.split(only.observed.of_step, offsets[1:-1])
+        plain = not (others or only.linear or start.columns.size or (start.weights != 1).any())
+        if isinstance(only, Categorical) and plain and transition.kinds is None:
+            self.symbols = only.name, np.split(only.codes, offsets[1:-1])
 
     def __call__(self, values: Values) -> np.ndarray:
-        initial, matrices = values["initial"], self.transition.matrices(values)
+        initial, matrices = self.start.rows(values), self.transition.matrices(values)
         if self.symbols is None:
             return self.runs.log_likelihood(values, initial, matrices)
         name, sequences = self.symbols
-        return categorical_log_likelihood(initial, matrices[:, 0], values[name], sequences)
+        return categorical_log_likelihood(initial[:, 0], matrices[:, 0], values[name], sequences)
 
 
 class Observed:
@@ -113,24 +124,28 @@ class Observed:
         transition: Transition,
         K: int,
         order: int,
-        has_initial: bool,
+        start: Start,
     ) -> None:
         kinds = transition.kinds
-        self.transition, self.shape, self.has_initial = transition, (K**order, K), has_initial
+        self.transition, self.shape, self.start = transition, (K**order, K), start
         before = _contexts(codes, offsets, K, range(order, 0, -1))
         ends = np.flatnonzero((before >= 0) & (codes >= 0))
         size = (max(len(kinds.rows), 1) if kinds else 1, *self.shape)
         cells = kinds.of_step[ends - 1] if kinds else 0, before[ends], codes[ends]
-        found, self.counts = np.unique(np.ravel_multi_index(cells, size), return_counts=True)
+        found, which = np.unique(np.ravel_multi_index(cells, size), return_inverse=True)
         self.cells = np.unravel_index(found, size)
-        firsts = codes[offsets[:-1]]
-        self.firsts = np.bincount(firsts[firsts >= 0], minlength=K)
+        self.counts = np.bincount(which, start.weights[ends], len(found))
+        firsts, self.firsts = (
+            offsets[:-1][codes[offsets[:-1]] >= 0],
+            np.zeros((len(start.columns), K)),
+        )
+        np.add.at(self.firsts, (start.of_step[firsts], codes[firsts]), start.weights[firsts])
 
-        self.bridges, self.openings = _gaps(offsets, codes, transition, K, order, has_initial)
+        self.bridges, self.openings = _gaps(offsets, codes, transition, K, order, start)
         self.steps = sum(len(runs.steps) for runs in (self.bridges, self.openings) if runs)
         self.pooled = None
         if isinstance(transition, Hierarchical) and not self.steps:
-            counts = np.zeros(size, int)
+            counts = np.zeros(size)
             counts[self.cells] = self.counts
             self.pooled = Pooled(counts)
 
@@ -147,17 +162,17 @@ class Observed:
         else:
             matrices, (kind, origin, target) = self.transition.matrices(values), self.cells
             total = np.log(matrices[:, kind, origin, target]) @ self.counts
-        if self.has_initial:
-            used = self.firsts > 0
-            total += np.log(values["initial"][:, used]) @ self.firsts[used]
+        if self.start.is_modelled:
+            initial, used = self.start.rows(values), self.firsts > 0
+            total += np.log(initial[:, used]) @ self.firsts[used]
         if self.openings:
-            total += self.openings.log_likelihood(values, values["initial"], matrices)
+            total += self.openings.log_likelihood(values, initial, matrices)
         if self.bridges:
             # A context leads to those that drop its oldest state and add the new one.
             (C, K), origins = self.shape, np.arange(self.shape[0])[:, None]
             square = np.zeros((*matrices.shape[:2], C, C))
             square[:, :, origins, (origins * K + np.arange(K)) % C] = matrices
-            total += self.bridges.log_likelihood(values, np.ones((len(square), C)), square)
+            total += self.bridges.log_likelihood(values, np.ones((len(square), 1, C)), square)
         return total
 
 
@@ -176,7 +191,7 @@ def _gaps(
     transition: Transition,
     K: int,
     order: int,
-    has_initial: bool,
+    start: Start,
 ) -> tuple[Runs | None, Runs | None]:
     """The runs from a whole context across a gap, and from a sequence's start to its first state.
 
@@ -194,11 +209,13 @@ def _gaps(
         sequence = np.searchsorted(offsets, starts, "right") - 1
         ends = np.minimum(wholes[np.searchsorted(wholes, starts, "right")], lasts[sequence])
         kept = ends > starts
-        return Runs(starts[kept], ends[kept] + 1, transition, [shown]) if kept.any() else None
+        return (
+            Runs(starts[kept], ends[kept] + 1, transition, [shown], start) if kept.any() else None
+        )
 
     steps, starts = departures(offsets), offsets[:-1]
     bridges = runs(steps[(context[steps] >= 0) & (codes[steps + 1] < 0)])
-    return bridges, runs(starts[codes[starts] < 0]) if has_initial else None
+    return bridges, runs(starts[codes[starts] < 0]) if start.is_modelled else None
 
 
 class Tallied:

@@ -11,12 +11,12 @@ from ..counts import dirichlet_moments
 from ..enumeration import MAX_PATHS, enumerate_posterior
 from ..stationary import stationary_by_solve, stationary_mean
 from ..target import Values
-from . import priors
 from . import specification as spec
 from .data import Labels, Records, Tallies
 from .emissions import Emission, Shown, emission_of
 from .likelihoods import Hidden, Observed, Tallied
 from .specification import Setting, is_a
+from .start import Start
 from .transitions import Constant, Hierarchical, Transition, transition_of
 
 _MOST_ENTRIES = 2**23  # of the matrices of all points at once
@@ -60,6 +60,8 @@ class Statement:
     ----------
     blocks : dict of Block
         The prior of each unknown parameter that has a SciPy form.
+    effects : dict of Effects
+        The prior of each smooth's and group's effects, given their spreads in `blocks`.
     unstated : str or None
         Why `blocks` lacks a parameter, if it does.
     work : int
@@ -81,11 +83,14 @@ class Statement:
         # The first of independent steps is like any other.
         self._starts_stationary = isinstance(model.initial, str) or not self._order
 
-        self._priors: dict[str, priors.Prior] = {}
-        if model.initial is not None and not self._starts_stationary:
-            initial = priors.rows("initial", model.initial, setting, [setting.states])
-            self._priors["initial"] = initial
+        self._starts = [] if isinstance(self._likelihood, Tallied) else [self._likelihood.start]
+        self._priors = {name: p for x in self._starts for name, p in x.priors.items()}
         self._priors |= self._transition.priors
+        parts: list[Start | Transition | Emission] = [*self._starts, *self._emissions]
+        parts.append(self._transition)
+        self.effects = {
+            k: x for part in parts for own in part.linear for k, x in own.effects.items()
+        }
         for emission in self._emissions:
             self._priors |= emission.priors
         pooled = self._likelihood.pooled if isinstance(self._likelihood, Observed) else None
@@ -109,9 +114,15 @@ class Statement:
         """Add to the unknowns the fixed parameters, and all that the posterior derives."""
         return self._completed(values, stationary=True)
 
-    def _completed(self, values: Values, stationary: bool) -> Values:
+    def with_fixed(self, values: Values) -> Values:
+        """Add the fixed parameters alone."""
         B = _batch_size(values)
-        values = {k: np.broadcast_to(x, (B, *x.shape)) for k, x in self._fixed.items()} | values
+        return {k: np.broadcast_to(x, (B, *x.shape)) for k, x in self._fixed.items()} | values
+
+    def _completed(self, values: Values, stationary: bool) -> Values:
+        values = self.with_fixed(values)
+        for start in self._starts:
+            values |= start.derived(values)
         for emission in self._emissions:
             values |= emission.derived(values)
         if stationary and (matrix := self._transition.steady(values)) is not None:
@@ -148,11 +159,12 @@ class Statement:
             or not isinstance(transition, Constant)
             or not isinstance(self._priors["transition"], Rows)
             or (self._starts_stationary and self._order)
+            or any(start.linear for start in self._starts)
         ):
             return {}
         counts = {"transition": likelihood.table}
         if isinstance(likelihood, Observed):
-            counts["initial"] = likelihood.firsts
+            counts["initial"] = likelihood.firsts[0]
         solved = {}
         for name, rows in cast(dict[str, Rows], self._priors).items():
             posterior = rows.concentration + rows.free * counts[name]
@@ -194,12 +206,8 @@ def _parts(
     if is_a(model, spec.MarkovChain):
         codes = data.codes(next(iter(prefixes)), setting.states)
         transition = transition_of(model.transition, setting, data, codes >= 0, model.order)
-        has_initial = model.initial is not None
-        return (
-            transition,
-            [],
-            Observed(data.offsets, codes, transition, K, model.order, has_initial),
-        )
+        start = Start(model.initial, setting, data, transition)
+        return transition, [], Observed(data.offsets, codes, transition, K, model.order, start)
     given = cast(spec.HMM, model).emission
     each = given.values() if isinstance(given, Mapping) else [given]
     emissions = [
@@ -210,7 +218,8 @@ def _parts(
         emissions.append(Shown(known, K, K))
     seen = np.any([emission.observed.of_step >= 0 for emission in emissions], axis=0)
     transition = transition_of(model.transition, setting, data, seen, 1)
-    return transition, emissions, Hidden(data.offsets, seen, transition, emissions)
+    start = Start(model.initial, setting, data, transition)
+    return transition, emissions, Hidden(data.offsets, seen, transition, emissions, start)
 
 
 def _batch_size(values: Values) -> int:

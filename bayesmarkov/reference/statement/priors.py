@@ -74,8 +74,6 @@ def entries(
         floor, power = given.floor, given.power
         excess = entries(given.excess, axes, POSITIVE, mask)
         return mapped(excess, lambda x: (floor + x) ** power, lambda y: y ** (1 / power) - floor)
-    if is_a(given, spec.Standardised):
-        return _combined(entries(given.prior, axes, REAL, mask), given.basis)
     if not is_a(given, spec.Named):
         return Fixed(aligned(given, axes)[mask])
     arguments = [aligned(x, axes)[mask] for x in given.arguments]
@@ -106,30 +104,21 @@ def tie_term(ties: Ties, log_density: np.ndarray, spread: np.ndarray) -> np.ndar
     return -(counts * (heights * widths / spread) ** powers / (2 * powers)).sum(axis=(0, 1))
 
 
-def _combined(free: Prior, basis: np.ndarray) -> Prior:
-    inverse = np.linalg.inv(basis)
-    return mapped(free, lambda x: x @ basis, lambda y: y @ inverse)
-
-
-def on_moves(prior: Prior, moves: np.ndarray, *terms: int) -> Prior:
-    """An array (K, K) or (K, K, terms) that is 0 except at `moves`, whose entries have `prior`."""
+def on_moves(prior: Prior, moves: np.ndarray) -> Prior:
+    """An array (K, K) that is 0 except at `moves`, whose entries have `prior`."""
 
     def placed(x: np.ndarray) -> np.ndarray:
-        whole = np.zeros((len(x), *moves.shape, *terms))
+        whole = np.zeros((len(x), *moves.shape))
         whole[:, moves] = x
         return whole
 
-    return mapped(prior, placed, lambda x: x[..., moves, :] if terms else x[..., moves])
+    return mapped(prior, placed, lambda x: x[..., moves])
 
 
-def log_odds(given: object, setting: Setting, axes: Sequence[Labels], moves: np.ndarray) -> Prior:
-    """Each move's intercept and slopes. A default prior is on the log odds at the centre."""
-    if not is_a(given, spec.Standardised):
-        return entries(given, axes, REAL, moves)
-    basis = np.eye(len(axes[-1]))
-    basis[1:, 1:] = given.basis
-    basis[1:, 0] = -given.basis @ setting.centres["transition"]
-    return _combined(entries(given.prior, axes, REAL, moves), basis)
+def joined(parts: Sequence[Prior], forward: Callable, backward: Callable) -> Prior:
+    """The prior of ``forward(list of the parts' values)``."""
+    blocks = [part for part in parts if part]
+    return Transformed(blocks, forward, backward) if len(blocks) == len(parts) else None
 
 
 def rows(

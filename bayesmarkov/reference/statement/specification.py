@@ -68,6 +68,17 @@ class TensorVariable:
     """A PyMC distribution outside the table of `Named` ones."""
 
 
+class Formula:
+    formula: str
+    coefficients: object
+    shared: Sequence[str]
+    sd: object
+
+
+class ByState:
+    entries: Sequence[object] | Mapping[Hashable, object]
+
+
 class Dirichlet:
     concentration: object
     sticky: float
@@ -81,10 +92,17 @@ class Reversible:
     allowed: object
 
 
-class Logit:
-    absorbing: Labels
+class OnMoves:
+    formula: str | Mapping[tuple[Hashable, Hashable], str] | None
     coefficients: object
     allowed: object
+    absorbing: Labels
+    shared: Mapping[str, str | Sequence]
+    sd: object
+
+
+class Logit(OnMoves):
+    pass
 
 
 class Hierarchical:
@@ -92,12 +110,9 @@ class Hierarchical:
     concentration: object
 
 
-class Rates:
-    absorbing: Labels
-    allowed: object
+class Rates(OnMoves):
     rates: object
     exact: Labels
-    coefficients: object
 
 
 class Categorical:
@@ -113,6 +128,8 @@ class Domain:
 class Twin:
     logpdf: Callable[[np.ndarray], np.ndarray]
     logpmf: Callable[[np.ndarray], np.ndarray]
+    cdf: Callable[[np.ndarray | float], np.ndarray]
+    sf: Callable[[np.ndarray | float], np.ndarray]
 
 
 class Family:
@@ -122,8 +139,26 @@ class Family:
     twin: Callable[..., Twin]
 
 
-class Binomial:
-    n: int | str
+class Independent:
+    family: Family
+
+
+class Hurdle(Family):
+    family: Family
+
+
+class ZeroInflated(Family):
+    family: Family
+
+
+class Censored(Family):
+    family: Family
+    lower: float | str | None
+    upper: float | str | None
+
+
+class Multinomial:
+    p: object
 
 
 class MvNormal:
@@ -135,6 +170,7 @@ class MvNormal:
 
 
 class Regression:
+    formula: object
     shared: Sequence[str]
     lags: int
     intercept: object

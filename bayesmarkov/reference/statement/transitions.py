@@ -1,6 +1,7 @@
 """Each model of transitions: its priors, and the matrix of every move in the data."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 import numpy as np
 from scipy.special import betaln, gammaln
@@ -13,7 +14,8 @@ from . import specification as spec
 from .data import Distinct, Records, departures, distinct
 from .exponential import exponentials
 from .labels import aligned, allowed_entries
-from .priors import POSITIVE, REAL, Prior
+from .linear import Linear, by_move
+from .priors import POSITIVE, Prior
 from .specification import Setting, is_a
 
 COEFFICIENTS = "transition_coefficients"
@@ -23,6 +25,7 @@ class Transition(ABC):
     """Moves that have the same covariates, subject and interval are of one kind."""
 
     priors: dict[str, Prior]
+    linear: Sequence[Linear] = ()
     kinds: Distinct | None = None  # None if all moves are alike
 
     @abstractmethod
@@ -32,6 +35,10 @@ class Transition(ABC):
     def steady(self, values: Values) -> np.ndarray | None:
         """A matrix (B, K, K) with the chain's stationary distribution, if it has just one."""
         return None
+
+    def steady_at(self, values: Values, columns: np.ndarray) -> np.ndarray:
+        """Likewise (B, len(columns), K, K), at some columns of its formulas."""
+        raise NotImplementedError
 
 
 class Constant(Transition):
@@ -74,33 +81,38 @@ def _is_by_state(given: object, setting: Setting) -> bool:
     return not names_context and all(height == len(setting.states) for height in heights)
 
 
-def _allowed_moves(model: spec.Logit | spec.Rates, setting: Setting) -> np.ndarray:
+def _allowed_moves(model: spec.OnMoves, setting: Setting) -> np.ndarray:
     """The user's mask, with nothing in the rows of absorbing states."""
     allowed = allowed_entries(model.allowed, (setting.states, setting.states))
     allowed[[setting.states.index(state) for state in model.absorbing]] = False
     return allowed
 
 
+def _linear(model: spec.OnMoves, moves: np.ndarray, setting: Setting, data: Records) -> Linear:
+    cells, steps = by_move(setting.states, model, moves), departures(data.offsets)
+    names = COEFFICIENTS, "transition", "transition_term"
+    return Linear(*names, cells, model.sd, setting, data, steps, owner="transition")
+
+
 class Logit(Transition):
     """log(P[i, j] / P[i, baseline]) = coefficients[i, j] . (1, x), with x from the origin's row."""
 
     def __init__(self, model: spec.Logit, setting: Setting, data: Records) -> None:
-        axes = setting.states, setting.states, setting.coords["transition_term"]
         self.allowed = _allowed_moves(model, setting)
         moves = self.allowed.copy()
         for i, row in enumerate(self.allowed):
             row[i] |= not row.any()
             moves[i, i if row[i] else row.argmax()] = False
-        free = priors.log_odds(
-            setting.prior(COEFFICIENTS, model.coefficients), setting, axes, moves
-        )
-        self.priors = {COEFFICIENTS: priors.on_moves(free, moves, len(axes[2]))}
-        steps = departures(data.offsets)
-        x = np.column_stack([np.ones(len(steps)), data.terms("transition", steps)])
-        self.kinds: Distinct = distinct(x, steps, data.offsets[-1])
+        self.linear = [own := _linear(model, moves, setting, data)]
+        self.priors = {COEFFICIENTS: own.prior(setting.prior(COEFFICIENTS, model.coefficients))}
+        self.priors |= own.priors
+        self.kinds: Distinct = distinct(own.columns, departures(data.offsets), data.offsets[-1])
 
     def matrices(self, values: Values) -> np.ndarray:
-        log_odds = values[COEFFICIENTS] @ self.kinds.rows.T
+        return self.steady_at(values, self.kinds.rows)
+
+    def steady_at(self, values: Values, columns: np.ndarray) -> np.ndarray:
+        log_odds = self.linear[0].total(values, columns)
         log_odds[:, ~self.allowed] = -np.inf
         log_odds -= log_odds.max(axis=2, keepdims=True)
         odds = np.exp(log_odds, out=log_odds)
@@ -148,10 +160,11 @@ class Pooled:
             return gammaln(n) - betaln(a, n)  # unlike a difference of gammaln, fine for huge a
 
         concentration = values["concentration"]
-        (i, j, n), repeats = self.cells
+        (*at, n), repeats = self.cells
+        i, j = np.array(at, int)
         above = log_rising(concentration[:, i] * values["population"][:, i, j], n) @ repeats
         (i, n), repeats = self.totals
-        return above - log_rising(concentration[:, i], n) @ repeats
+        return above - log_rising(concentration[:, i.astype(int)], n) @ repeats
 
 
 class Rates(Transition):
@@ -164,7 +177,7 @@ class Rates(Transition):
     def __init__(
         self, model: spec.Rates, setting: Setting, data: Records, seen: np.ndarray
     ) -> None:
-        states, terms = setting.states, setting.coords.get("transition_term", ())
+        states = setting.states
         axes, self.identity = (states, states), np.eye(len(states))
         self.exact = np.array([state in model.exact for state in states])
         self.allowed = _allowed_moves(model, setting) & (self.identity == 0)
@@ -176,12 +189,13 @@ class Rates(Transition):
 
         steps = departures(data.offsets)
         x = np.zeros((len(steps), 0))
-        if terms:
-            given = setting.prior(COEFFICIENTS, model.coefficients)
-            slopes = priors.entries(given, (*axes, terms), REAL, self.allowed)
-            self.priors[COEFFICIENTS] = priors.on_moves(slopes, self.allowed, len(terms))
-            x = data.terms("transition", steps)
-            x = x - setting.centres["transition"] if model.rates is None else x
+        if model.formula is not None:
+            self.linear = [own := _linear(model, self.allowed, setting, data)]
+            self.origin, x = own.centre * (model.rates is None), own.columns
+            if own.names:
+                given = setting.prior(COEFFICIENTS, model.coefficients)
+                self.priors[COEFFICIENTS] = own.prior(given)
+            self.priors |= own.priors
         # Intervals that differ only by the rounding of a subtraction are merged.
         mantissa, exponent = np.frexp(np.diff(data.times())[steps])
         intervals = np.ldexp(mantissa.round(12), exponent)
@@ -207,11 +221,15 @@ class Rates(Transition):
             parts.append(self._ended(exponentials(Q[:, 0], group[:, 0]), entering, group))
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
 
-    def _generators(self, values: Values, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Q (B, len(x), K, K) without the rates into exact states, and those rates."""
+    def _rates(self, values: Values, x: np.ndarray) -> np.ndarray:
         rates = np.repeat((values["rates"] * self.allowed)[:, None], len(x), axis=1)
         if x.shape[1]:
-            rates *= np.exp(np.einsum("bijp,np->bnij", values[COEFFICIENTS], x))
+            rates *= np.exp(np.moveaxis(self.linear[0].total(values, x, self.origin), -1, 1))
+        return rates
+
+    def _generators(self, values: Values, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Q (B, len(x), K, K) without the rates into exact states, and those rates."""
+        rates = self._rates(values, x)
         entering = rates * self.exact
         return self._balanced(rates) - entering, entering
 
@@ -226,10 +244,13 @@ class Rates(Transition):
         return P
 
     def steady(self, values: Values) -> np.ndarray | None:
-        if COEFFICIENTS in self.priors or not is_unique(self.allowed):
+        if len(self.priors) > 1 or not is_unique(self.allowed):
             return None
-        Q = values["rates"]
-        return self.identity + Q / (2 * abs(Q).max(axis=(1, 2), keepdims=True))
+        return self.steady_at(values, np.zeros((1, 0)))[:, 0]
+
+    def steady_at(self, values: Values, columns: np.ndarray) -> np.ndarray:
+        Q = self._balanced(self._rates(values, columns))
+        return self.identity + Q / (2 * abs(Q).max(axis=(2, 3), keepdims=True))
 
 
 def transition_of(
