@@ -48,6 +48,20 @@ def with_covariate(length=2000):
     return pd.DataFrame({"x": x, "y": rng.normal(MEANS[path], SPREADS[path])})
 
 
+def tracks(subjects=50, steps=500):
+    """Steps and turns of animals that rest by night, each more or less."""
+    rng, hours, frames = np.random.default_rng(2), np.arange(steps) % 24, []
+    for subject in range(subjects):
+        daily = np.sin(2 * np.pi * hours / 24)[:, None] * [1.2, -0.8]
+        leave = 1 / (1 + np.exp(2 - daily - rng.normal(0, 0.5, 2)))
+        rows = np.stack([1 - leave[:, 0], leave[:, 0], leave[:, 1], 1 - leave[:, 1]], 1)
+        path = walk(rng, rows.reshape(-1, 2, 2), steps, rng.integers(2))
+        step = rng.gamma(np.where(path, 3, 1.5), np.where(path, 1, 0.2))
+        angle = rng.vonmises(np.where(path, 0, 2.5), np.where(path, 2, 0.6))
+        frames.append(pd.DataFrame({"id": subject, "hour": hours, "step": step, "angle": angle}))
+    return pd.concat(frames, ignore_index=True)
+
+
 def published(name):
     """A public data set kept beside the checkout."""
     return pd.read_csv(Path(__file__).parents[2] / "shared" / "data" / f"{name}.csv")
