@@ -98,7 +98,9 @@ KINDS = {
     ),
     "Categorical HMM": Kind(hidden(e.Categorical(bm.Dirichlet(1.0), range(3))), COUNTS, 200),
     "Normal HMM": Kind(hidden(NORMAL), replications=200),
-    "Normal HMM, 6,000 steps": Kind(hidden(NORMAL), panel(1, 6000), 100),
+    "Normal HMM, 6,000 steps": Kind(  # with states far enough apart for independence Metropolis
+        hidden(e.Normal(Normal.dist([-2, 2], 0.5), SIGMA)), panel(1, 6000), 100
+    ),
     "StudentT HMM": Kind(hidden(e.StudentT(Gamma.dist(4, 0.5), MU, SIGMA))),
     "MvNormal HMM": Kind(
         hidden(e.MvNormal(MU, sigma=SIGMA)), panel(2, 75), columns=COLUMNS | {"value": ["y", "z"]}
