@@ -15,6 +15,7 @@ import bayesmarkov as bm
 from bayesmarkov import emissions as e
 from bayesmarkov.reference import Statement, Tallies, posterior_means
 from bayesmarkov.reference.statement import likelihoods, model
+from bayesmarkov.reference.statement.data import Design
 from bayesmarkov.reference.statement.exponential import exponentials
 from bayesmarkov.transitions import Hierarchical, Logit, Rates, Reversible
 from tests.oracles import EMISSION, INITIAL, TRANSITION, published
@@ -71,8 +72,15 @@ class Arrays:
     def numbers(self, key):
         return np.asarray(self.columns[key], float)
 
-    def terms(self, owner, steps):
-        return self.numbers(owner).reshape(self.offsets[-1], -1)[steps]
+    def design(self, owner, base, formulas, steps):
+        """The column `owner` holds the terms of one formula, which is a plain sum."""
+        [text] = formulas
+        names = text.split(" + ") if text else []
+        x = self.numbers(owner).reshape(self.offsets[-1], -1)[steps].T if names else []
+        return Design(dict(zip(names, x, strict=True)), (), {}, {text: names}, lambda x: [x])
+
+    def weights(self):
+        return np.ones(self.offsets[-1])
 
     def times(self):
         return self.numbers("time")
@@ -94,9 +102,10 @@ def stated(specification, data, states=2, defaults=None, centres=None, prefixes=
         contexts = product(map(str, states), repeat=order)
         coords["context"] = tuple(" > ".join(context) or "any" for context in contexts)
     coords = {"state": states, "symbol": (0, 1)} | coords
-    return Statement(
-        specification, data, coords, prefixes or {"y": ""}, defaults or {}, centres or {}
-    )
+    dims = {"transition": "transition_term", "coefficients": "term"}
+    origins = {k: [0.0 for x in coords.get(dim, ()) if x != "Intercept"] for k, dim in dims.items()}
+    centres = origins | (centres or {})
+    return Statement(specification, data, coords, prefixes or {"y": ""}, defaults or {}, centres)
 
 
 def altered(specification, **fields):

@@ -89,7 +89,7 @@ FAULTS = {
     "the predictor's origin": (
         bm.MarkovChain(t.Rates(rates=pm.Gamma.dist(2, 2), formula="x")),
         {"value": "s", "time": "t"},
-        (rates, "Predictor", before(lambda *x: (*x[:3], x[3] + 3))),
+        (rates, "Predictor", before(lambda *x: (*x[:3], x[3] + 3, *x[4:]))),
     ),
     "Rates": (
         bm.MarkovChain(t.Rates(formula="x")),
