@@ -12,8 +12,13 @@ from ..data import Sequences
 from ..data.limits import whole_number
 from ..priors.domains import COUNT, NON_NEGATIVE, POSITIVE, PROBABILITY, Domain
 from ..priors.named import Frozen, Named, Stated
+from ..priors.parameter import Tensor
 from .defaults import level_prior
 from .family import ByName, Family, require_support
+
+_LARGEST_TOTAL = (
+    1e8  # past it counts are binomial, and rounding in log gamma would make false modes
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,6 +127,11 @@ class BetaBinomial(_OfTrials):
     alpha: Stated = None
     beta: Stated = None
     domains: ClassVar = {"alpha": POSITIVE, "beta": POSITIVE}
+
+    def distribution(self, **parameters: Tensor) -> Tensor:
+        alpha, beta = parameters["alpha"], parameters["beta"]
+        shrink = (_LARGEST_TOTAL / (alpha + beta)).clip(0.0, 1.0)
+        return super().distribution(n=parameters["n"], alpha=alpha * shrink, beta=beta * shrink)
 
     def twin(self, n: np.ndarray, alpha: np.ndarray, beta: np.ndarray) -> Frozen:
         return _BetaBinomial(n, alpha, beta)

@@ -1,6 +1,7 @@
 """Every kind of formula, family and wrapper, through all that a fit can do."""
 
 import pickle
+from itertools import product
 
 import numpy as np
 import pytest
@@ -14,7 +15,7 @@ from bayesmarkov.queries.pointwise import weighted
 from bayesmarkov.results.solvers import statement_of
 from bayesmarkov.sampling.density import Density
 from bayesmarkov.sampling.graph import build_model
-from tests.oracles import graph_likelihood, quietly, unsampled
+from tests.oracles import graph_likelihood, likelihood_of, quietly, unsampled
 
 from .models import FRAME, MODELS
 
@@ -162,3 +163,13 @@ def test_states_with_one_mean_go_by_their_spreads(rng, sigma):
     fit = quietly(model, frame, value=["a", "b"], draws=100)
     assert "increasing sigma" in repr(fit)
     assert (fit.idata.posterior["sigma"].diff("state") > 0).all()
+
+
+def test_a_beta_binomial_has_no_false_peak_at_huge_shapes():
+    frame = {"y": np.random.default_rng(0).integers(0, 200, 300)}
+    likelihood = likelihood_of(bm.HMM(1, bm.emissions.BetaBinomial(200)), frame, value="y")
+    start = likelihood.start(np.random.default_rng(0))
+    density = Density(build_model(likelihood), likelihood.model, start)
+    for alpha, beta in product(np.logspace(7, 15, 9), np.logspace(16, 20, 5)):
+        position = density.position({"alpha": np.array([alpha]), "beta": np.array([beta])})
+        assert density(position)[0] < density(density.position(start))[0]
