@@ -1,6 +1,6 @@
 """A likelihood on a part of long data, on which to search for modes."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -37,13 +37,4 @@ def part_of(likelihood: Likelihood, n_parameters: int) -> Part | None:
     stops, every = np.append(firsts[1:], data.n_steps), data.n_steps / wanted
     chosen = np.unique(np.arange(0, len(firsts), every).astype(int))
     firsts, stops = firsts[chosen], stops[chosen]
-    steps = np.concatenate([*map(np.arange, firsts, stops, strict=True)])
-    pieces = replace(
-        data,
-        offsets=np.append(0, (stops - firsts).cumsum()),
-        names=data.names[data.offsets.searchsorted(firsts, "right") - 1],
-        times=None if data.times is None else data.times[steps],
-        columns={key: column[steps] for key, column in data.columns.items()},
-        rows=None,
-    )
-    return Part(likelihood.model, pieces, data.positions[firsts] > 0)
+    return Part(likelihood.model, data.pieces(firsts, stops), data.positions[firsts] > 0)

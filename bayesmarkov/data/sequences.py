@@ -1,9 +1,9 @@
 """The result of reading: sequences concatenated in step order."""
 
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -133,6 +133,19 @@ class Sequences:
     def last(self, found: np.ndarray) -> np.ndarray:
         """The last step of each sequence where `found` holds, or -1."""
         return np.maximum.reduceat(np.where(found, np.arange(len(found)), -1), self.offsets[:-1])
+
+    def pieces(self, firsts: np.ndarray, stops: np.ndarray) -> Self:
+        """The runs ``firsts[i]:stops[i]`` as sequences, each named like the one that it is from."""
+        offsets = np.append(0, (stops - firsts).cumsum())
+        steps = np.arange(offsets[-1]) + np.repeat(firsts - offsets[:-1], stops - firsts)
+        return replace(
+            self,
+            offsets=offsets,
+            names=self.names[self.offsets.searchsorted(firsts, "right") - 1],
+            times=None if self.times is None else self.times[steps],
+            columns={key: column[steps] for key, column in self.columns.items()},
+            rows=steps if self.rows is None else self.rows[steps],
+        )
 
     def coordinates(self) -> tuple[np.ndarray, np.ndarray | pd.Index]:
         """Return the sequence and the time of each step; without times, steps count from 0."""

@@ -50,15 +50,5 @@ def unweighted(data: Sequences, rng: np.random.Generator) -> Sequences:
     else:
         copies = rng.binomial(1, weights / weights.max())
     chosen = np.repeat(np.arange(len(weights)), copies)
-    offsets = np.append(0, data.lengths[chosen].cumsum())
-    steps = np.arange(offsets[-1]) + np.repeat(
-        data.offsets[chosen] - offsets[:-1], np.diff(offsets)
-    )
-    return replace(
-        data,
-        offsets=offsets,
-        names=data.names[chosen],
-        times=None if data.times is None else data.times[steps],
-        columns={key: x[steps] for key, x in data.columns.items() if key != WEIGHT},
-        rows=steps if data.rows is None else data.rows[steps],
-    )
+    sample = data.pieces(data.offsets[chosen], data.offsets[chosen + 1])
+    return replace(sample, columns={key: x for key, x in sample.columns.items() if key != WEIGHT})

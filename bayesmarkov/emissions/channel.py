@@ -15,6 +15,11 @@ type Groups = list[np.ndarray] | None
 """For each state, some steps that it might have emitted."""
 
 
+def seen_steps(y: np.ndarray) -> np.ndarray:
+    """The steps of `y` (T, ...) that hold any observation."""
+    return np.flatnonzero(~np.isnan(y).reshape(len(y), -1).all(1))
+
+
 class Emission:
     """The specification of a channel."""
 

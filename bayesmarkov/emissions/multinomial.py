@@ -17,7 +17,7 @@ from ..priors.dirichlet import Dirichlet
 from ..priors.domains import COUNT
 from ..priors.named import Stated
 from ..priors.parameter import Array, Namespace, Tensors, Values, lifted
-from .channel import Emission, Groups
+from .channel import Emission, Groups, seen_steps
 from .shares import ShareChannel
 from .starts import members, random_groups
 from .vectors import dimensions_of, vectors_in
@@ -92,7 +92,7 @@ class BoundMultinomial(ShareChannel):
 
     def index(self, data: Sequences) -> Index:
         y = self.recorded(data)
-        seen = np.flatnonzero(~np.isnan(y[:, 0]))
+        seen = seen_steps(y)
         return distinct({"y": y[seen]} | self.inputs_at(data, seen), seen, len(y), -1)
 
     def table(self, xp: Namespace, values: Tensors, inputs: Inputs) -> Array:

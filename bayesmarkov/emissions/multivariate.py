@@ -20,7 +20,7 @@ from ..priors.mapped import held
 from ..priors.named import Stated
 from ..priors.parameter import Array, Namespace, Parameter, Tensors, Values, lifted
 from ..priors.pieced import ByState
-from .channel import Groups
+from .channel import Groups, seen_steps
 from .defaults import held_spread_prior, location_prior, precision_of_steps, stacked, vector_ties
 from .family import Parametric
 from .parametric import ParametricChannel, along, pooled, require_observed
@@ -116,7 +116,7 @@ class BoundMvNormal(ParametricChannel):
             "mu",
             lambda: stacked(each(location_prior)),
             binding,
-            lambda: np.flatnonzero(~np.isnan(y).all(1)),
+            lambda: seen_steps(y),
             lambda: np.array(each(precision_of_steps)),
             **rows,
         )

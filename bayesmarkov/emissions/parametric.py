@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
-from functools import cache
+from functools import partial
 
 import numpy as np
 from scipy.special import ndtr
@@ -12,6 +12,7 @@ from ..components.formula import Formula
 from ..components.layout import Layout
 from ..components.predictor import Predictor
 from ..components.regressed import of_numbers
+from ..components.terms import WIDTH
 from ..data import Sequences
 from ..data.aligned import Labels
 from ..priors.defaults import Floored
@@ -87,13 +88,13 @@ class ParametricChannel(Channel):
         formula = given if isinstance(given, Formula) else Formula("1")
         cells, domain = self.axes(name) | axes, self.model.domains[name]
         layout = Layout.by_state(cells, texts if any(texts) else formula.formula, formula.shared)
-        typical = cache(lambda: self.parameter(name, default, "_typical", **axes))
+        typical = partial(self.parameter, name, default, "_typical", **axes)
         width: float | np.ndarray = 1.0
         priors = formula.coefficients is None or (formula.sd is None and layout.varies)
         if priors and np.isinf(domain.low) and not domain.period:
             width = _spread_of(self.defaults.prior(full_name, lambda: as_stated(default(), name)))
         elif np.isfinite(domain.high):
-            width = 2.5
+            width = WIDTH
         each = information() / self.n_states ** ("state" in cells) if layout.varies else 0.0
         found = of_numbers(
             full_name, formula, layout, binding, steps(), domain, typical, width, each

@@ -113,8 +113,8 @@ class BoundRegression(ParametricChannel):
         weights = coefficients(name, given, self.terms, f"{prefix}term")
         varying: tuple = ()
         if layout.varies or formula.sd is not None:
-            scales = _effect_size(y()), precision_of_steps(y()) / layout.active.size
-            varying = varying_terms(f"{prefix}mean", self.terms, binding, used, formula.sd, *scales)
+            sizes = _effect_size(y()), precision_of_steps(y()) / layout.active.size
+            varying = varying_terms(f"{prefix}mean", self.terms, binding, used, formula.sd, *sizes)
         line = partial(Predictor, terms=self.terms, centre=self.centre, varying=varying)
         # On a level, the default prior does not depend on where the origin is.
         tied = "intercept" in model.shared and "coefficients" not in model.shared

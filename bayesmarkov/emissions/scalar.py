@@ -15,7 +15,7 @@ from ..data.aligned import Labels
 from ..priors.defaults import Floored, Ties
 from ..priors.mapped import Held, held
 from ..priors.parameter import Array, Namespace, Tensors, Values, lifted
-from .channel import Groups
+from .channel import Groups, seen_steps
 from .family import ByName, Family
 from .parametric import ParametricChannel, require_observed
 from .starts import members, random_groups
@@ -39,7 +39,7 @@ class BoundFamily(ParametricChannel):
         self.discrete, self.has_masses = model.support.whole, isinstance(model, Wrapper)
         columns = self._read(data := binding.data)
         self._per_step = list(columns)[1:]
-        steps = cache(lambda: _seen(columns["y"]))
+        steps = cache(lambda: seen_steps(columns["y"]))
         defaults = cache(lambda: self._priors(data, columns["y"]))
         for name in model.domains:
             self.named[name] = self.predictor(
@@ -130,7 +130,7 @@ class BoundFamily(ParametricChannel):
         inputs = self._read(data)
         y = inputs["y"]
         if self._per_step or self.predictors or self.vector:
-            seen = _seen(y)
+            seen = seen_steps(y)
             inputs = picked(inputs, seen) | self.inputs_at(data, seen)
             return distinct(inputs, seen, len(y), -1)
         if len(pd.unique(y[:_SAMPLED])) == _SAMPLED and not np.isnan(y).any():
@@ -208,10 +208,6 @@ class BoundFamily(ParametricChannel):
 
     def location(self, values: Values) -> np.ndarray:
         return self._locations(values) + np.zeros(self.n_states)
-
-
-def _seen(y: np.ndarray) -> np.ndarray:
-    return np.flatnonzero(~np.isnan(y).reshape(len(y), -1).all(1))
 
 
 def _is_default(given: object) -> bool:

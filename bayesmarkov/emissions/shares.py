@@ -13,7 +13,7 @@ from ..priors.concentration import for_symbols
 from ..priors.dirichlet import Evidence, stated_rows
 from ..priors.named import Stated
 from ..priors.parameter import Array, Namespace, Tensors, Values
-from .channel import Channel
+from .channel import Channel, seen_steps
 from .parametric import along_entries
 
 
@@ -32,7 +32,7 @@ class ShareChannel(Channel):
         self.name, self._axes = name, {"state": binding.states, dim: columns}
         self.shape = len(binding.states), len(columns)
         if isinstance(given, Formula):
-            steps = np.flatnonzero(self.is_seen(binding.data))
+            steps = seen_steps(self.recorded(binding.data))
             self.predictors = (of_rows(name, given, self._axes, binding, steps, counts),)
             self.parameters = self.predictors[0].parameters
             self.derived_dims = {name: tuple(self._axes)}
@@ -41,9 +41,6 @@ class ShareChannel(Channel):
                 lambda: counts() / len(binding.states), lambda free: for_symbols(counts(), free)
             )
             self.parameters = (stated_rows(name, given, self._axes, binding.defaults, evidence),)
-
-    def is_seen(self, data: Sequences) -> np.ndarray:
-        return ~np.isnan(self.recorded(data)).reshape(data.n_steps, -1).all(1)
 
     @property
     def coords(self) -> dict[str, Labels]:

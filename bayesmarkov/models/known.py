@@ -70,9 +70,8 @@ class HiddenChain(Queries):
                     "change their meaning. Compute it as a column."
                 )
         if not self._reader.irregular and not self._reader.covariates:
-            self.smooth(
-                blank(self._reader, 1, 1, None)
-            )  # so that wrong parameters are named at once
+            # So that wrong parameters are named at once.
+            self.smooth(blank(self._reader, 1, 1, None))
 
     @property
     def states(self) -> Labels:
