@@ -1,9 +1,9 @@
 """Every kind of formula, family and wrapper, through all that a fit can do."""
 
 import pickle
-from itertools import product
 
 import numpy as np
+import pymc as pm
 import pytest
 from pytensor.compile.mode import Mode
 from scipy import stats
@@ -165,11 +165,13 @@ def test_states_with_one_mean_go_by_their_spreads(rng, sigma):
     assert (fit.idata.posterior["sigma"].diff("state") > 0).all()
 
 
-def test_a_beta_binomial_has_no_false_peak_at_huge_shapes():
-    frame = {"y": np.random.default_rng(0).integers(0, 200, 300)}
-    likelihood = likelihood_of(bm.HMM(1, bm.emissions.BetaBinomial(200)), frame, value="y")
-    start = likelihood.start(np.random.default_rng(0))
-    density = Density(build_model(likelihood), likelihood.model, start)
-    for alpha, beta in product(np.logspace(7, 15, 9), np.logspace(16, 20, 5)):
-        position = density.position({"alpha": np.array([alpha]), "beta": np.array([beta])})
-        assert density(position)[0] < density(density.position(start))[0]
+@pytest.mark.parametrize("total", [1e12, 1e15, 4.6e18])
+def test_a_beta_binomial_at_huge_shapes_is_binomial(total):
+    """Rounding in log gamma made false peaks there. A total of 1e8 is within n ** 2 / 1e8."""
+    y, wide = np.array([0.0, 2, 5]), pm.LogNormal.dist(0, 100)
+    likelihood = likelihood_of(bm.HMM(1, bm.emissions.BetaBinomial(200, wide, wide)), y)
+    shapes = {"alpha": np.array([total / 100]), "beta": np.array([total * 0.99])}
+    density = Density(build_model(likelihood), likelihood.model, shapes)
+    expected = stats.binom(200, 0.01).logpmf(y).sum()
+    expected += stats.norm(0, 100).logpdf(np.log([*shapes.values()])).sum()
+    assert density(density.position(shapes))[0] == pytest.approx(expected, abs=3 * 200**2 / 1e8)
