@@ -16,9 +16,8 @@ from ..priors.parameter import Tensor
 from .defaults import level_prior
 from .family import ByName, Family, require_support
 
-_LARGEST_TOTAL = (
-    1e8  # past it counts are binomial, and rounding in log gamma would make false modes
-)
+# Past it counts are binomial, and rounding in log gamma would make false modes.
+_LARGEST_TOTAL = 1e8
 
 
 @dataclass(frozen=True, eq=False)
